@@ -1,0 +1,1 @@
+"""Call models; generate, check, repair, run, replay and curate metric modules."""

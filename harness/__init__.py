@@ -1,0 +1,1 @@
+"""Settings, results, the three stages, the sandbox and its warm workers."""

@@ -1,0 +1,1 @@
+"""The templates, and the description of an output that they show."""

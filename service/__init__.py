@@ -1,0 +1,1 @@
+"""The pipeline, the job queue, the HTTP API and its client."""

@@ -1,0 +1,1 @@
+"""Compare templates and models, and draw the HTML report."""
