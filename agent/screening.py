@@ -32,13 +32,17 @@ def rounded(value: float) -> float:
     return 0.0 if abs(value) < 1e-14 else float(f"{value:.12g}")
 
 
+def identity(row: Row) -> object:
+    """What a row shares with its repeats, which are no new evidence: the output and the verdict on it."""
+    evaluation = row.evaluation
+    return evaluation.output or evaluation.id, evaluation.revision, evaluation.combined_score, evaluation.correct
+
+
 def distinct(rows: Iterable[Row]) -> list[Row]:
-    """The first row for each output and verdict. A repeat is no new evidence."""
+    """The rows without their repeats."""
     first: dict[object, Row] = {}
     for row in rows:
-        evaluation = row.evaluation
-        key = (evaluation.output or evaluation.id, evaluation.revision, evaluation.combined_score, evaluation.correct)
-        first.setdefault(key, row)
+        first.setdefault(identity(row), row)
     return list(first.values())
 
 

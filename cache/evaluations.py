@@ -153,12 +153,12 @@ class Evaluations:
         )
         return _evaluation(rows[0]) if rows else None
 
-    def samples(self, task: str, limit: int = 4) -> list[Sample]:
+    def samples(self, task: str, limit: int = 4, *, origin: Origin | None = None) -> list[Sample]:
         """Distinct outputs: the best first, the poorest second, then a spread between them."""
         rows = self._database.query(
             "SELECT output, combined_score, correct FROM evaluations WHERE task = ? AND output IS NOT NULL"
-            f" ORDER BY {_BEST_FIRST}",
-            [task],
+            f" AND origin = coalesce(?, origin) ORDER BY {_BEST_FIRST}",
+            [task, origin],
         )
         distinct: dict[str, sqlite3.Row] = {}
         for row in rows:
