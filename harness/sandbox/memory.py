@@ -1,0 +1,47 @@
+"""The resident memory of a job's whole tree of processes."""
+
+import contextlib
+import os
+import sys
+import time
+
+import psutil
+
+_RESCAN_SECONDS = 0.2
+
+
+class MemoryMeter:
+    def __init__(self, keeper: int, limit_mb: int) -> None:
+        self._keeper = keeper
+        self._limit = limit_mb << 20
+        self._processes: list[psutil.Process] = []
+        self._scanned = 0.0
+
+    def exceeded(self) -> bool:
+        if time.monotonic() - self._scanned > _RESCAN_SECONDS:
+            self._scanned = time.monotonic()
+            with contextlib.suppress(psutil.Error):
+                self._processes = [
+                    process for process in psutil.Process(self._keeper).children(recursive=True) if self._of_job(process)
+                ]
+        if self._total(exact=False) <= self._limit:
+            return False
+        # Forks share pages, which the quick figure counts once for each of them.
+        return sys.platform != "linux" or self._total(exact=True) > self._limit
+
+    def _of_job(self, process: psutil.Process) -> bool:
+        """Only the fork server shares the keeper's session."""
+        try:
+            return os.getsid(process.pid) != self._keeper
+        except OSError:
+            return False
+
+    def _total(self, *, exact: bool) -> int:
+        total = 0
+        for process in self._processes:
+            with contextlib.suppress(psutil.Error):
+                try:
+                    total += process.memory_full_info().pss if exact else process.memory_info().rss
+                except psutil.AccessDenied:
+                    total += process.memory_info().rss
+        return total
