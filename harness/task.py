@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .errors import UsageError
 from .settings import Settings, load_settings
+from .sources import parse_or_empty
 
 MAX_EVALUATOR_BYTES = 16 << 20
 
@@ -62,9 +63,4 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:12]
 
 
-@functools.lru_cache(maxsize=64)
-def _parse(source: bytes) -> ast.Module:
-    try:
-        return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return ast.Module(body=[], type_ignores=[])
+_parse = functools.lru_cache(maxsize=64)(parse_or_empty)

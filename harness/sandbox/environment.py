@@ -18,8 +18,9 @@ _FOR_TASKS = f"""
     *_NUM_THREADS *_MAX_THREADS *_MAXIMUM_THREADS OMP_* MKL_* KMP_* OPENBLAS_* MPLBACKEND
     CUDA_* NVIDIA_VISIBLE_DEVICES HIP_VISIBLE_DEVICES ROCM_PATH JAX_* XLA_* PYTORCH_CUDA_ALLOC_CONF TF_CPP_*
 """
-_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL", re.IGNORECASE)
-_SHORTEST_SECRET = 8
+_SECRET = re.compile(r"KEY|TOKEN(?!IZER)|SECRET|PASSWORD|PASSWD|CREDENTIAL", re.IGNORECASE)
+_LIKE_A_KEY = re.compile(r"(?!/)(?=.*\d)(?=.*\D).{8,}|(?!/).{16,}", re.DOTALL)
+"""Not a path, a word or a number, which variables such as KEYMAP and MAX_TOKENS hold."""
 
 Environment = tuple[tuple[str, str], ...]
 
@@ -49,7 +50,7 @@ def for_modules() -> Environment:
 def secrets(settings: Settings) -> list[str]:
     """The values that must appear in no log or result, even where a setting hands them to the job."""
     known = {name: os.environ[name] for name in os.environ if _SECRET.search(name)} | _asked_for(settings)
-    return [value for name, value in known.items() if _SECRET.search(name) and len(value) >= _SHORTEST_SECRET]
+    return [value for name, value in known.items() if _SECRET.search(name) and _LIKE_A_KEY.fullmatch(value)]
 
 
 def _inherited(allowed: re.Pattern[str]) -> dict[str, str]:

@@ -210,5 +210,3 @@ class Job:
             self._outbox.clear()
         if self._listening:
             self._poll.register(connection, select.POLLIN | (select.POLLOUT if self._outbox else 0))
-
-

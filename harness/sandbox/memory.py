@@ -22,7 +22,9 @@ class MemoryMeter:
             self._scanned = time.monotonic()
             with contextlib.suppress(psutil.Error):
                 self._processes = [
-                    process for process in psutil.Process(self._keeper).children(recursive=True) if self._of_job(process)
+                    process
+                    for process in psutil.Process(self._keeper).children(recursive=True)
+                    if self._of_job(process)
                 ]
         if self._total(exact=False) <= self._limit:
             return False

@@ -1,0 +1,212 @@
+"""Runs an evaluator on a program in a warm worker, and gathers what it reports."""
+
+import contextlib
+import os
+import re
+import shutil
+import stat
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from .contract import Contract
+from .errors import UsageError
+from .files import partial_name
+from .program import Program
+from .report import Ending, Progress, Report, Test, read_events
+from .result import Failure
+from .sandbox import environment, places, rules
+from .sandbox.job import Job, JobEnded
+from .sandbox.visibility import readable_parts
+from .sandbox.worker import Cancelled, Spec, Worker, WorkerDied
+from .sandbox.workers import Workers
+from .task import Task
+from .worker import evaluation
+from .worker.paths import is_under
+
+MAX_SAVED_FILES = 10_000
+OUR_FILES = ("metrics.json", "correct.json", "evaluator.log", "job_log.out", "job_log.err")
+
+# A program must not choose what runs outside its sandbox, so only these are imported ahead for it.
+_COMMON_LIBRARIES = re.compile(
+    r"(numpy|pandas|networkx|sympy|numba|cvxpy|shapely|sklearn|matplotlib(\.pyplot)?"
+    r"|scipy(\.(optimize|spatial|linalg|sparse|stats|signal|special|interpolate|integrate|ndimage|fft))?)(?=\.|$)"
+)
+_MESSAGE = TypeAdapter[Test | Progress | Ending](Test | Progress | Ending)
+_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Order:
+    task: Task
+    contract: Contract
+    program: Program
+    files_to: Path | None
+    output_source: str | None
+    hidden: Sequence[Path]
+    cancel: threading.Event | None
+
+
+def run(workers: Workers, order: Order) -> Report:
+    """A worker's death is not the program's fault, so the job runs again on another."""
+    for _ in range(_ATTEMPTS):
+        try:
+            with workers.lease(_spec(order.task), _libraries(order), order.cancel) as worker:
+                report, worker_died = _run_once(worker, order)
+        except Cancelled:
+            return _ended(Failure(kind="cancelled", message="The evaluation was cancelled."))
+        except WorkerDied as error:
+            message = f"The evaluator's Python did not start: {error}. Check the `python` setting (3.9 or newer)."
+            return _ended(Failure(kind="evaluator_error", message=message))
+        if not worker_died:
+            return report
+    return _ended(Failure(kind="crashed", message=f"The evaluation lost its worker {_ATTEMPTS} times in a row."))
+
+
+def _ended(failure: Failure) -> Report:
+    return Report(ending=Ending(failure=failure))
+
+
+def _spec(task: Task) -> Spec:
+    settings = task.settings
+    return Spec(
+        python=shutil.which(settings.python) or settings.python if settings.python else sys.executable,
+        environment=environment.for_task(settings),
+        sandbox=settings.sandbox,
+        network=settings.network,
+        writable=tuple(map(os.path.realpath, settings.write)),
+        owner=f"{task.evaluator} {task.revision}",
+    )
+
+
+def _libraries(order: Order) -> list[str]:
+    names = [evaluation.__name__, *order.contract.libraries]
+    if not order.contract.sets_environment:
+        own = {path.stem for path in order.program.beside}
+        for name in (name for file in order.program.files if b"environ" not in file.data for name in file.imports):
+            top = name.partition(".")[0]
+            common = _COMMON_LIBRARIES.match(name)
+            if common and top not in own and not os.path.exists(order.task.folder / f"{top}.py"):
+                names.append(common[0])
+    return list(dict.fromkeys(names))
+
+
+def _run_once(worker: Worker, order: Order) -> tuple[Report, bool]:
+    settings = order.task.settings
+    report = Report()
+    with contextlib.ExitStack() as stack:
+        job = stack.enter_context(contextlib.closing(Job(worker, settings.memory_mb, order.cancel)))
+        rulesets = _rules(worker, order, stack) if settings.sandbox else {}
+        job.start(f"{evaluation.__name__}:serve", os.getcwd(), rulesets)
+        job.send(_instructions(worker, order))
+        _listen(job, report, settings.timeout)
+        job.end()
+    report.log, report.program_log = job.log.text(), job.program_log.text()
+    report.events = read_events(job.events.text(), worker.refused)
+    if order.files_to and not job.worker_died:
+        _move_saved(Path(worker.scratch.results), order.files_to)
+    return report, job.worker_died
+
+
+def _instructions(worker: Worker, order: Order) -> dict[str, object]:
+    task, settings, scratch = order.task, order.task.settings, worker.scratch
+    guards = ["files", *([] if settings.network else ["network"])] if settings.sandbox else []
+    writable = [*scratch.folders, scratch.events, scratch.program_log, places.SHARED_MEMORY, *worker.spec.writable]
+    program = [str(path) for path in (order.program.path, *order.program.beside)]
+    return {
+        "evaluator": str(task.evaluator),
+        "program": program[0],
+        "scene": [scratch.root, program, [str(task.folder), *order.contract.outside], writable, guards],
+        "kind": order.contract.kind,
+        "verify": order.contract.verifies,
+        "args": settings.args,
+        "thresholds": settings.cascade_thresholds,
+        "output_source": order.output_source,
+    }
+
+
+def _rules(worker: Worker, order: Order, stack: contextlib.ExitStack) -> dict[str, rules.Ruleset]:
+    """The job's rules, and those of a program in a process of its own, which can't reach the results."""
+    task, program, scratch = order.task, order.program, worker.scratch
+    hidden = [os.path.realpath(path) for path in (*order.hidden, *([order.files_to] if order.files_to else []))]
+    own = [str(path) for path in (program.path, *program.beside)]
+    theirs = [str(task.folder), *order.contract.outside, *worker.projects, *own]
+    # A folder that the user names is filtered like the task's. A file that the user names is not.
+    theirs += map(os.path.realpath, task.settings.read)
+    folders = [path for path in dict.fromkeys(theirs) if os.path.isdir(path)]
+    parts = [part for folder in folders for part in readable_parts(folder, hidden)]
+    readable = [*worker.installed, str(task.evaluator), *parts, *(path for path in theirs if path not in folders)]
+    listable = [*folders, *(os.path.dirname(path) for path in (own[0], *order.contract.outside))]
+    for path in task.settings.write:
+        if not path.exists():
+            raise UsageError(f"The `write` setting names {path}, which does not exist. Create it, or name its folder.")
+
+    def ruleset(*writable: str) -> rules.Ruleset:
+        made = stack.enter_context(contextlib.closing(rules.Ruleset()))
+        made.allow(rules.READ, readable).allow(rules.LIST, listable).allow(rules.SHARE, [places.SHARED_MEMORY])
+        return made.allow(rules.WRITE, [*writable, *worker.spec.writable, *places.DEVICES, *places.accelerators()])
+
+    judge = ruleset(*scratch.folders).allow(rules.APPEND, [scratch.events, scratch.program_log])
+    return {"rules": judge, "program_rules": ruleset(scratch.home, scratch.tmp)}
+
+
+def _listen(job: Job, report: Report, timeout: float) -> None:
+    since = time.monotonic()
+    deadline = since + timeout
+    try:
+        while report.stage != "stopped":
+            value, blobs = job.receive(deadline - time.monotonic())
+            message = _MESSAGE.validate_python(value)
+            if isinstance(message, Test):
+                report.tests.append(message)
+            elif isinstance(message, Progress):
+                report.seconds[report.stage] = -since + (since := time.monotonic())
+                report.stage = message.stage
+            else:
+                report.ending, report.output = message, next(iter(blobs), None)
+                break
+    except JobEnded as ended:
+        words = f"ran longer than the limit of {timeout:g} s" if ended.kind == "timeout" else ended.message
+        report.ending = Ending(failure=Failure(kind=ended.kind, message=f"The evaluation {words}."))
+    except ValidationError:
+        report.ending = Ending(failure=Failure(kind="crashed", message="The evaluation sent a damaged report."))
+    report.seconds[report.stage] = time.monotonic() - since
+
+
+def _move_saved(source: Path, target: Path) -> None:
+    """Move the regular files that the evaluator saved. Every process that could swap one for a link is dead."""
+    pending, moved = [source], 0
+    while pending and moved < MAX_SAVED_FILES:
+        folder = pending.pop()
+        with contextlib.suppress(PermissionError):
+            for path in folder.iterdir():
+                moved += 1
+                mode = path.lstat().st_mode
+                name = path.relative_to(source)
+                if stat.S_ISDIR(mode) and len(name.parts) < 32 and str(name) not in OUR_FILES:
+                    pending.append(path)
+                elif stat.S_ISREG(mode) and str(name) not in OUR_FILES[:2]:
+                    _move(path, target / (f"saved.{name}" if _is_reserved(name) else name), target)
+
+
+def _is_reserved(name: Path) -> bool:
+    """Whether a saved file would be taken for one of ours, now or by a later evaluation."""
+    return str(name) in (*OUR_FILES, "auxeval.toml", "auxiliary_metrics.py")
+
+
+def _move(path: Path, destination: Path, target: Path) -> None:
+    if not is_under(os.path.realpath(destination.parent), [os.path.realpath(target)]):
+        return
+    try:
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(path, partial := partial_name(destination))
+        os.replace(partial, destination)
+    except (FileExistsError, NotADirectoryError, IsADirectoryError):
+        return  # An older result has a file where this one has a folder, or the reverse.
+    except OSError as error:
+        raise UsageError(f"Can't write {destination}: {error.strerror}. Choose another results folder.") from error
