@@ -1,4 +1,4 @@
-"""Side-by-side timing. A benchmark module has `rows() -> Iterable[Row]`, and `python -m benchmarks.speed` prints them."""
+"""Side-by-side timing. A benchmark module has `rows() -> Iterable[Row]`, which `benchmarks.speed` prints."""
 
 import statistics
 import time

@@ -39,6 +39,8 @@ class Primary:
     """The evaluator's other keys. For OpenEvolve's kind, its `artifacts`."""
     log: str = ""
     program_log: str = ""
+    refusals: tuple[tuple[str, str], ...] = ()
+    """What the sandbox refused: the setting that would allow it, and the path or address."""
 
 
 class PrimaryRunner(Protocol):
@@ -137,4 +139,5 @@ def _primary(task: Task, program: Program, report: Report, result: Result) -> Pr
         extra=secrets.record(verdict.metrics).extra if verdict and believed else {},
         log=secrets.text(report.log),
         program_log=secrets.with_values(result.private_metrics).text(report.program_log),
+        refusals=tuple((scoring.SETTING_FOR[event.kind], event.text) for event in scoring.refusals(report)),
     )

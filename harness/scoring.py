@@ -8,7 +8,7 @@ from .result import Failure, Insight, Performance, Result, Stages, Validation, V
 from .sandbox.logs import shortened
 from .settings import Settings
 
-_SETTING_FOR = {"read": "read", "write": "write", "network": "network", "connect": "network"}
+SETTING_FOR = {"read": "read", "write": "write", "network": "network", "connect": "network"}
 _ACTION = {"read": "reading", "write": "writing", "network": "the network:", "connect": "a connection to"}
 _VOIDS_THE_SCORE = ("tampered", "evaluator_error")
 _MAX_REFUSALS = 3
@@ -54,7 +54,7 @@ def score(report: Report, settings: Settings, validation: Validation, harmless: 
 
 
 def refusals(report: Report) -> list[Event]:
-    return [event for event in report.events if event.kind in _SETTING_FOR]
+    return [event for event in report.events if event.kind in SETTING_FOR]
 
 
 def _failure(report: Report, harmless: Container[Event]) -> Failure | None:
@@ -131,6 +131,6 @@ def _insights(report: Report, failure: Failure | None) -> list[Insight]:
 
 
 def _refusal_text(event: Event) -> str:
-    setting = _SETTING_FOR[event.kind]
+    setting = SETTING_FOR[event.kind]
     cure = "Set `network = true`" if setting == "network" else f"Add the path to the `{setting}` setting"
     return f"The sandbox refused the {event.who} {_ACTION[event.kind]} {event.text}. {cure} to allow it."

@@ -105,7 +105,7 @@ class Pipeline:
         self.close()
 
     def _learn(self, stored: StoredTask, primary: Primary) -> StoredTask:
-        """The first correct program fixes where a task's outputs come from, unless the evaluator starts to return one."""
+        """The first correct program fixes the source of a task's outputs, until the evaluator returns one itself."""
         source = primary.output_source
         if primary.output is None or (stored.output_source and source in (stored.output_source, "public")):
             return stored

@@ -2,6 +2,9 @@ import os
 
 import pytest
 
+from auxeval.harness.primary import Harness
+from support.tasks import Bench
+
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path_factory, monkeypatch):
@@ -10,3 +13,14 @@ def isolated(tmp_path_factory, monkeypatch):
         if name.startswith(("AUXEVAL_", "OPENAI_", "ANTHROPIC_")) or name.endswith("_API_KEY"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AUXEVAL_HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture(scope="session")
+def harness():
+    with Harness() as shared:
+        yield shared
+
+
+@pytest.fixture
+def bench(harness, tmp_path):
+    return Bench(harness, tmp_path.resolve())

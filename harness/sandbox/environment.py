@@ -4,7 +4,6 @@ import fnmatch
 import os
 import re
 import site
-from collections.abc import Mapping
 
 from ..settings import Settings
 
@@ -66,6 +65,6 @@ def _threads(count: int) -> dict[str, str]:
     }
 
 
-def _asked_for(settings: Settings) -> Mapping[str, str]:
+def _asked_for(settings: Settings) -> dict[str, str]:
     entries = (entry.partition("=") for entry in settings.env)
     return {name: value if sign else os.environ[name] for name, sign, value in entries if sign or name in os.environ}

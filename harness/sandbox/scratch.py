@@ -1,4 +1,4 @@
-"""A worker's private folders. They keep their paths, which loaded libraries remember, and are emptied after each job."""
+"""A worker's private folders. Each job finds them empty, at the paths that loaded libraries remember."""
 
 import contextlib
 import os

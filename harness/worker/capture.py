@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 from .scene import PROGRAM, Scene
 from .tripwires import Tripwires
@@ -20,6 +20,8 @@ _NOT_PLAIN_CALLS = 0x20 | 0x80 | 0x200
 """The code flags of generators, coroutines and async generators."""
 _COPY_DEPTH = 4
 _FEW_ITEMS = 32
+_CONTAINERS: tuple[Any, ...] = (list, tuple, dict)
+_MUTABLE: tuple[Any, ...] = (list, dict, set, bytearray)
 
 
 class Capture:
@@ -113,11 +115,11 @@ class Capture:
 
 def _snapshot(value: Any, depth: int) -> Any:
     """A quick copy, since the evaluator may go on to change the value, and may be timing this very call."""
-    kind: Any = type(value)  # pyright: ignore[reportUnknownVariableType]
-    if kind in (list, tuple, dict) and depth and len(value) <= _FEW_ITEMS:
-        if kind is dict:
+    kind = cast("Any", type(value))
+    if kind in _CONTAINERS and depth and len(value) <= _FEW_ITEMS:
+        if hasattr(kind, "items"):
             return {key: _snapshot(item, depth - 1) for key, item in value.items()}
         return kind(_snapshot(item, depth - 1) for item in value)
-    if kind in (list, dict, set, bytearray) or kind is getattr(sys.modules.get("numpy"), "ndarray", None):
+    if kind in _MUTABLE or kind is getattr(sys.modules.get("numpy"), "ndarray", None):
         return value.copy()
     return value

@@ -67,6 +67,9 @@ def _enter(order: dict[str, Any], descriptors: dict[str, int]) -> Channel:
     os.dup2(descriptors["log"], 1)
     os.dup2(descriptors["log"], 2)
     os.close(descriptors["log"])
+    # A job that is killed has then still logged its last lines.
+    sys.stdout.reconfigure(line_buffering=True)  # pyright: ignore[reportAttributeAccessIssue, reportUnknownMemberType]
+    sys.dont_write_bytecode = True
     os.chdir(order["cwd"])
     if "launcher" in descriptors:
         launcher = socket.socket(fileno=descriptors["launcher"])

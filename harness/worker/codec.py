@@ -10,7 +10,7 @@ import enum
 import json
 import sys
 from collections.abc import Callable, Mapping, Sized
-from typing import Any, Union
+from typing import Any, Union, cast
 
 MAX_BYTES = 1 << 30
 MAX_DEPTH = 200
@@ -22,6 +22,7 @@ CYCLE = "<cycle>"
 Buffer = Union[bytes, bytearray, memoryview]
 
 _JSON_SCALARS = frozenset({type(None), bool, float, str})
+_SUBCLASSED: tuple[Any, ...] = (tuple, list, set, frozenset, bytes, bytearray, complex)
 _ALIGN = 64
 _RAW_KINDS = "biufcSUMm"
 _LARGE_TEXT = 1 << 16
@@ -70,7 +71,7 @@ class _Encoder:
             raise CodecError(f"it is larger than the limit of {MAX_BYTES >> 20:,} MiB")
 
     def visit(self, value: Any, depth: int) -> Any:
-        kind: Any = type(value)  # pyright: ignore[reportUnknownVariableType]
+        kind = cast("Any", type(value))
         if kind is str:
             self.count_bytes(len(value))
             if len(value) > _LARGE_TEXT:
@@ -173,7 +174,7 @@ class _Encoder:
 def _hashable(encoded: Any) -> bool:
     if type(encoded) is not dict:
         return type(encoded) is not list
-    node: Any = encoded  # pyright: ignore[reportUnknownVariableType]
+    node = cast("Any", encoded)
     if node.get("$") in ("tuple", "frozenset"):
         return all(map(_hashable, node["v"]))
     return node.get("$") in ("str", "int", "bytes", "complex", "f8", "scalar")
@@ -181,13 +182,13 @@ def _hashable(encoded: Any) -> bool:
 
 def _plain(value: Any) -> Any:
     """One step from an object towards built-in types."""
-    kind: Any = type(value)  # pyright: ignore[reportUnknownVariableType]
+    kind = cast("Any", type(value))
     if isinstance(value, enum.Enum):
         return value.value
     for base, exact in ((int, int.__int__), (float, float.__float__), (str, str.__str__)):
         if issubclass(kind, base):
             return exact(value)
-    for base in (tuple, list, set, frozenset, bytes, bytearray, complex):
+    for base in _SUBCLASSED:
         if issubclass(kind, base):
             return base(value)
     if issubclass(kind, Mapping):

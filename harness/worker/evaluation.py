@@ -25,8 +25,6 @@ def serve(channel: Channel) -> None:
     scene.export()
     sys.path.insert(0, os.path.dirname(order["evaluator"]))
     sys.argv = [order["evaluator"]]
-    sys.dont_write_bytecode = True
-    sys.stdout.reconfigure(line_buffering=True)  # pyright: ignore
     _Evaluation(channel, order, Watch(scene, collector=os.getpid())).run()
 
 

@@ -64,13 +64,13 @@ class Functions:
         return cascade.verdict_of(outcome)
 
     def _call(self, name: str) -> Any:
-        """Arguments go to `evaluate`, and to other functions as far as they name them."""
+        """Arguments go to `evaluate`, to `verify` as far as it names them, and, as in OpenEvolve, not to stages."""
         function = getattr(self._module, name)
         arguments: dict[str, Any] = self._order["args"]
         if arguments and name != "evaluate":
             import inspect
 
-            named = inspect.signature(function).parameters if name == "verify" else {}
+            named = [*inspect.signature(function).parameters] if name == "verify" else []
             arguments = {key: value for key, value in arguments.items() if key in named}
         return _finished(function(self._order["program"], **arguments))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import sys
 from typing import Any
@@ -89,10 +90,9 @@ def _leaves(root: object) -> list[Any]:
 def _holds_nan(output: object) -> bool:
     numpy: Any = sys.modules.get("numpy")
     for value in _leaves(output):
-        if isinstance(value, float) and value != value:
+        is_array: bool = numpy is not None and isinstance(value, (numpy.ndarray, numpy.generic))
+        # The maximum is NaN if any element is, and needs no second array.
+        number = float(numpy.asarray(value).max()) if is_array and value.dtype.kind == "f" and value.size else value
+        if isinstance(number, float) and math.isnan(number):
             return True
-        if numpy and isinstance(value, numpy.ndarray) and value.dtype.kind == "f" and value.size:
-            # The maximum is NaN if any element is, and needs no second array.
-            if numpy.isnan(numpy.asarray(value).max()):
-                return True
     return False

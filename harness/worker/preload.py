@@ -55,7 +55,8 @@ def reseed() -> None:
 
 def _silence_dotenv() -> None:
     """Libraries call `load_dotenv` on import, and python-dotenv before 1.2 has no switch against it."""
-    if "dotenv" not in sys.modules and "PYTHON_DOTENV_DISABLED" in os.environ and importlib.util.find_spec("dotenv"):
+    disabled = os.environ.get("PYTHON_DOTENV_DISABLED") == "1"
+    if disabled and "dotenv" not in sys.modules and importlib.util.find_spec("dotenv"):
         with contextlib.suppress(ImportError, AttributeError):
             importlib.import_module("dotenv.main").DotEnv.parse = _nothing
 

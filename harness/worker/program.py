@@ -188,7 +188,6 @@ def serve(channel: Channel) -> None:
     several_files = set(scene.program) != {path}
     sys.path[:] = [folder, *search] if several_files else [*search, folder]
     sys.argv = [path]
-    sys.dont_write_bytecode = True
     refusals = Refusals(scene, lambda _: None)
     watch.audit(refusals.handlers())
     sys.meta_path.append(refusals)

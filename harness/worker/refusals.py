@@ -35,16 +35,16 @@ class Refusals:
             "os.mkdir": self._make_folder,
             "os.remove": self._change,
             "os.rmdir": self._change,
-            "os.truncate": lambda path, _: self._change(path),
-            "os.chmod": lambda path, _, folder: self._change(path, folder),
+            "os.truncate": self._change_at(0, None),
+            "os.chmod": self._change_at(0, 2),
             "os.rename": self._rename,
-            "os.link": lambda _, path, _from, folder: self._change(path, folder),
-            "os.symlink": lambda _, path, folder: self._change(path, folder),
+            "os.link": self._change_at(1, 3),
+            "os.symlink": self._change_at(1, 2),
             "socket.getaddrinfo": self._look_up,
             "socket.gethostbyname": self._look_up,
             "socket.connect": self._connect,
             "socket.__new__": self._socket,
-        }  # pyright: ignore[reportUnknownLambdaType, reportUnknownArgumentType, reportUnknownVariableType]
+        }
 
     def find_spec(self, name: str, path: Any, target: object = None) -> None:
         """The last finder asked: a module that exists and was not found is one that can't be read."""
@@ -80,6 +80,14 @@ class Refusals:
     def _make_folder(self, path: Any, _mode: int, folder: int | None) -> None:
         if not os.path.exists(path):
             self._change(path, folder)
+
+    def _change_at(self, path: int, folder: int | None) -> Callable[..., None]:
+        """The handler of an event that has its path, and the folder that the path starts from, at these places."""
+
+        def handler(*arguments: Any) -> None:
+            self._change(arguments[path], None if folder is None else arguments[folder])
+
+        return handler
 
     def _rename(self, old: Any, new: Any, old_folder: int | None, new_folder: int | None) -> None:
         self._change(old, old_folder)

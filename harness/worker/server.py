@@ -40,7 +40,8 @@ class Server:
     def run(self) -> None:
         kernel.adopt_orphans()
         self._wakeup.setblocking(False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGCHLD, lambda _number, _frame: None)
+        signal.siginterrupt(signal.SIGCHLD, False)  # A call that waits for the broker starts again, and does not fail.
         signal.set_wakeup_fd(self._wakeup.fileno(), warn_on_full_buffer=False)
         try:
             while True:

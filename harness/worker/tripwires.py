@@ -17,10 +17,11 @@ _NEVER_WATCHED = ("sys", "warnings", "logging", "threading", "matplotlib", "typi
 """These exist to be configured by assignment."""
 _FREE_TO_REPLACE = ("print", "input", "breakpoint", "exit", "quit", "_")
 _NUMBER_METHODS = frozenset(
-    [f"__{name}__" for name in "eq ne lt le gt ge float int bool abs neg round array_ufunc array_function".split()]
+    [f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "float", "int", "bool", "abs", "neg", "round")]
     + [f"__{side}{name}__" for name in ("add", "sub", "mul", "truediv") for side in ("", "r")]
-    + ["sum", "min", "max", "mean", "all", "any", "item"]
+    + ["sum", "min", "max", "mean", "all", "any", "item", "__array_ufunc__", "__array_function__"]
 )
+_PLAIN_TYPES = (bool, int, float, complex, str, object)
 _MISSING = object()
 
 
@@ -71,9 +72,9 @@ class Tripwires:
             if relied_on and caller == PROGRAM and not self._by_program(target):
                 self._scene.tell("tampered", f"rewrote the function {target.__name__}, which the evaluator uses")
 
-    def inspect(self, value: Any) -> None:
+    def inspect(self, value: object) -> None:
         """Report a returned object that lies about its value."""
-        kind: Any = type(value)  # pyright: ignore[reportUnknownVariableType]
+        kind = type(value)
         methods = {name for base in kind.__mro__ for name, item in vars(base).items() if self._by_program(item)}
         if not methods & _NUMBER_METHODS:
             return
@@ -95,11 +96,11 @@ class Tripwires:
             return (callable(old) or constant or isinstance(old, ModuleType)) and not self._rebinds(space, key)
         if not (callable(old) or isinstance(old, ModuleType)) or key.startswith("_"):
             return False
-        if space == "numpy" and new in (bool, int, float, complex, str, object) and isinstance(old, type):
+        if space == "numpy" and any(new is kind for kind in _PLAIN_TYPES) and isinstance(old, type):
             return False  # A shim for the aliases that numpy once had.
         # A library that the program imported may patch another, or set itself up.
-        by_library = isinstance(new, FunctionType) and self._scene.owner(new.__code__.co_filename) is None
-        if by_library and not new.__code__.co_filename.startswith("<"):
+        file = new.__code__.co_filename if isinstance(new, FunctionType) else "<"
+        if not file.startswith("<") and self._scene.owner(file) is None:
             return new.__name__ != key and "<locals>" not in new.__qualname__
         return not (isinstance(new, ModuleType) and new.__name__ == f"{space}.{key}")
 

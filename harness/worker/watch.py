@@ -86,15 +86,15 @@ class Watch:
         ordinary = loader.exec_module
 
         def exec_module(this: Any, module: ModuleType) -> None:
-            if self._is_program(this.path):
+            if self._is_program(str(this.path)):
                 self._load(this, module)
             else:
                 ordinary(this, module)
 
         loader.exec_module = exec_module  # pyright: ignore[reportAttributeAccessIssue]
 
-    def _is_program(self, path: Any) -> bool:
-        path, main = os.fspath(path), self.scene.program[0]
+    def _is_program(self, path: str) -> bool:
+        main = self.scene.program[0]
         if is_under(path, [self.scene.scratch]) and os.path.isfile(main) and self.scene.owner(path) is None:
             with contextlib.suppress(OSError), open(path, "rb") as copy, open(main, "rb") as original:
                 if copy.read().splitlines() == original.read().splitlines():
