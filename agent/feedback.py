@@ -79,8 +79,10 @@ class Feedback:
             usual = muted.get(name)
             departs = usual is not None and any(rounded(v) != usual for v in (value, best_value) if v is not None)
             if departs or name not in muted:
-                definition = result.auxiliary_metric_definitions.get(name) or Definition(name=name)
-                shown.append(_metric(name, definition, value, best_value, usual))
+                # The pipeline adds this suffix where the evaluator uses the name itself.
+                key = f"{name}_auxeval" if f"{name}_auxeval" in result.public_metrics else name
+                definition = result.auxiliary_metric_definitions.get(key) or Definition(name=key)
+                shown.append(_metric(key, definition, value, best_value, usual))
         return shown
 
     def _muted(self, series: Series, current: Measurement) -> dict[str, float | None]:

@@ -20,6 +20,13 @@ LEVEL = 0.025
 MIN_EFFECT = 0.1
 """Thousands of evaluations make correlations significant that are too slight to be of use."""
 
+LEGEND = (
+    "correlation: Spearman's, with the score. separation: the chance that a correct program has the higher value.\n"
+    "gain: the correlation of a parent's value with its children's gain, given the parent's score.\n"
+    "[ ]: 95% interval. *: holds after allowing for lineage and the number of tests. -: too little data.\n"
+    "A correlation doesn't prove that feedback on a metric improves evolution."
+)
+
 _FINDINGS: dict[Test, str] = {
     "correlation": "{} values go with better scores",
     "separation": "correct programs have {} values",
@@ -57,6 +64,16 @@ def rank(rows: Sequence[Row], definitions: Mapping[str, Definition]) -> list[Ran
     return sorted(verdicts, key=lambda ranked: (get_args(Verdict).index(ranked.verdict), -_strength(ranked)))
 
 
+def figures(ranked: Ranked) -> list[str]:
+    """The correlation, separation and gain, as `LEGEND` explains them."""
+    tests = zip(_FINDINGS, (ranked.correlation, ranked.separation, ranked.gain), strict=True)
+    absent = "" if ranked.verdict in ("constant", "failing") else "-"
+    return [
+        f"{e.value:z.2f} [{e.low:z.2f}, {e.high:z.2f}]{'*' * _convincing(test, e)}" if e else absent
+        for test, e in tests
+    ]
+
+
 def _oldest_first(rows: list[Row]) -> list[Row]:
     dated = all(row.evaluation.generation is not None for row in rows)
     return sorted(rows, key=lambda row: row.evaluation.generation or 0) if dated else rows
@@ -73,7 +90,9 @@ def _evidence(rows: Sequence[Row], kept: list[Row], metrics: Mapping[str, Column
     for name, column in metrics.items():
         values = floats(column)
         tests = (history.correlation(values), history.separation(values), history.gain(values))
-        found += [(name, test, evidence) for test, evidence in zip(_FINDINGS, tests, strict=True) if evidence]
+        for test, evidence in zip(_FINDINGS, tests, strict=True):
+            if evidence:
+                found.append((name, test, evidence))
     result: dict[str, dict[Test, Evidence]] = {name: {} for name in metrics}
     for (name, test, evidence), p in zip(found, holm([evidence.p for _, _, evidence in found]), strict=True):
         result[name][test] = replace(evidence, p=p)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import cast
 
 from ..cache.evaluations import Measurement, Row, StoredEvaluation
@@ -18,15 +18,17 @@ PROBES = 3
 """Outputs from JSON on which a module shows whether it wants lists or arrays."""
 
 
-def replay(store: Store, runner: Runner, task: str, module: Module, run: str | None = None) -> Generator[Row]:
-    """A row for each evaluation that has an output, oldest first, from one run or all. It stores nothing."""
+def replay(
+    store: Store, runner: Runner, task: str, module: Module, evaluations: Iterable[StoredEvaluation] | None = None
+) -> Generator[Row]:
+    """A row for each evaluation that has an output: by default all of the task's, oldest first. It stores nothing."""
     # The runner reads ahead, so each evaluation waits here for its measurement. A lost output brings its own.
     waiting: deque[tuple[StoredEvaluation, Measurement | None]] = deque()
     arrays = _wants_arrays(store, runner, task, module)
 
     def outputs() -> Iterator[Blob]:
-        for evaluation in store.evaluations.each(task):
-            if evaluation.output is None or run not in (None, evaluation.run):
+        for evaluation in store.evaluations.each(task) if evaluations is None else evaluations:
+            if evaluation.output is None:
                 continue
             try:
                 output = store.outputs.get(task, evaluation.output)

@@ -86,7 +86,7 @@ def screen(rows: Sequence[Row], metrics: Mapping[str, Column]) -> dict[str, Flaw
     ]
     rest = [name for name in metrics if name not in flaws]
     rest.sort(key=lambda name: (metrics[name].count(None), -round(_likeness(_pairs(metrics[name], score)), 6)))
-    kept = {SCORE: score}
+    kept: dict[str, Column] = {SCORE: score}
     for name in rest:
         if original := next((other for other in kept if _repeats(metrics[name], kept[other])), None):
             what = "the score" if original == SCORE else original

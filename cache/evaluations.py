@@ -12,8 +12,8 @@ from ..harness.worker.blob import Blob
 from .database import Database
 from .outputs import OutputLost, Outputs, OutputsFull
 
-Origin = Literal["live", "json", "saved", "rerun"]
-"""Evaluated here; imported from JSON Lines; imported from an engine's files; imported and run again."""
+Origin = Literal["live", "json", "saved", "rerun", "unrecovered"]
+"""Evaluated here; imported from JSON Lines; from an engine's files; run again, with or without an output."""
 
 _BEST_FIRST = "correct DESC, combined_score DESC, number"
 
@@ -75,9 +75,9 @@ class Series:
 
 
 class Evaluations:
-    def __init__(self, database: Database, outputs: Outputs | None = None) -> None:
+    def __init__(self, database: Database, outputs: Outputs) -> None:
         self._database = database
-        self._outputs = outputs or Outputs(database)
+        self._outputs = outputs
 
     def add(
         self,
@@ -136,13 +136,23 @@ class Evaluations:
         """Oldest first."""
         return list(self.each(task))
 
-    def each(self, task: str) -> Iterator[StoredEvaluation]:
-        """Oldest first, read a page at a time."""
+    def each(self, task: str, run: str | None = None) -> Iterator[StoredEvaluation]:
+        """Oldest first, of one run or all, read a page at a time."""
         last = 0
-        page = "SELECT * FROM evaluations WHERE task = ? AND number > ? ORDER BY number LIMIT 1000"
-        while rows := self._database.query(page, [task, last]):
+        page = "SELECT * FROM evaluations WHERE task = ? AND number > ? AND run = coalesce(?, run) ORDER BY number LIMIT 1000"
+        while rows := self._database.query(page, [task, last, run]):
             yield from map(_evaluation, rows)
             last = rows[-1]["number"]
+
+    def runs(self, task: str) -> list[str]:
+        return [
+            row["run"] for row in self._database.query("SELECT DISTINCT run FROM evaluations WHERE task = ?", [task])
+        ]
+
+    def count_outputs(self, task: str, run: str | None = None) -> int:
+        """How many evaluations have a stored output, in one run or all."""
+        query = "SELECT count(output) FROM evaluations WHERE task = ? AND run = coalesce(?, run)"
+        return self._database.query(query, [task, run])[0][0]
 
     def best(self, task: str, run: str, revision: str) -> StoredEvaluation | None:
         """The first evaluation to reach the best verdict and score of a run."""
@@ -193,12 +203,12 @@ class Evaluations:
         )
         return {row["evaluation"]: _measurement(module, row) for row in rows}
 
-    def modules(self, task: str) -> list[str]:
-        """The modules that have measured a task's outputs, the one used last at the end."""
+    def companions(self, task: str, module: str) -> list[str]:
+        """The other modules that measured the latest output that this one did: the static ones."""
         rows = self._database.query(
-            "SELECT module FROM series WHERE task = ? GROUP BY module"
-            " ORDER BY max((SELECT max(evaluation) FROM measurements WHERE series = series.id)), min(id) DESC",
-            [task],
+            "SELECT module FROM measurements JOIN series ON series = id WHERE module != ?2 AND evaluation ="
+            " (SELECT max(evaluation) FROM series JOIN measurements ON series = id WHERE task = ?1 AND module = ?2)",
+            [task, module],
         )
         return [row["module"] for row in rows]
 

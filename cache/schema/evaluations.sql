@@ -14,7 +14,7 @@ CREATE TABLE evaluations (
     seconds REAL NOT NULL,
     created REAL NOT NULL,
     output TEXT,                    -- outputs.hash
-    origin TEXT NOT NULL,           -- live, json, saved or rerun
+    origin TEXT NOT NULL,           -- live, json, saved, rerun or unrecovered
     UNIQUE (task, id)
 );
 CREATE INDEX evaluations_by_task ON evaluations (task, number);
