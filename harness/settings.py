@@ -23,6 +23,14 @@ def _as_tuple(value: object) -> object:
     return (value,) if isinstance(value, str | Path) else value
 
 
+def _not_a_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("it must be a number")
+    return value
+
+
+Seconds = Annotated[float, BeforeValidator(_not_a_switch)]
+Count = Annotated[int, BeforeValidator(_not_a_switch)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_tuple)]
 Paths = Annotated[tuple[Path, ...], BeforeValidator(_as_tuple)]
 
@@ -46,9 +54,9 @@ class Settings(BaseModel):
     forbidden_imports: Names = ()
     forbidden_calls: Names = ()
 
-    timeout: float = Field(300, gt=0)
-    memory_mb: int = Field(default_factory=lambda: psutil.virtual_memory().total >> 21, gt=0)
-    threads: int | None = Field(None, gt=0)
+    timeout: Seconds = Field(300, gt=0)
+    memory_mb: Count = Field(default_factory=lambda: psutil.virtual_memory().total >> 21, gt=0)
+    threads: Count | None = Field(None, gt=0)
     invalid_penalty: float = Field(-1e12, lt=0)
     failure_penalty: float = Field(-1e9, lt=0)
 
@@ -62,10 +70,10 @@ class Settings(BaseModel):
     model: str | None = None
     base_url: str | None = None
     template: str = "default"
-    max_calls: int = Field(20, ge=0)
+    max_calls: Count = Field(20, ge=0)
     refresh: bool = False
     static: Paths = ()
-    max_stored_mb: int = Field(10_240, ge=0)
+    max_stored_mb: Count = Field(10_240, ge=0)
 
 
 def load_settings(folder: Path | None, options: Mapping[str, object]) -> Settings:

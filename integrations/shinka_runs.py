@@ -18,7 +18,7 @@ from ..harness.errors import UsageError
 from ..harness.files import read_text
 from ..harness.worker.blob import Blob
 from ..harness.worker.codec import MAX_BYTES
-from ..harness.worker.outputs import _saved as saved_arrays  # pyright: ignore[reportPrivateUsage]
+from ..harness.worker.outputs import saved_arrays
 from .saved import MAX_RECORD_BYTES, Damaged, Generation, Id, Saved, SavedRun, Unreadable, engine_run
 
 DATABASES = ("programs.sqlite", "evolution_db.sqlite")

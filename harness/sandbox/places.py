@@ -3,6 +3,7 @@
 import functools
 import glob
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..worker.boot import HARNESS
@@ -23,6 +24,7 @@ _SYSTEM = """
     /etc/debian_version /etc/mime.types /etc/fonts /etc/matplotlibrc /etc/python* /etc/java* /etc/R /etc/julia
     /etc/perl /etc/OpenCL /etc/ssl/certs /etc/ssl/openssl.cnf /etc/pki/tls/certs /etc/pki/ca-trust /etc/crypto-policies
 """
+_GIT_SETTINGS = "/etc/gitconfig"
 _ACCELERATORS = "/dev/nvidia* /dev/dri /dev/kfd /dev/dxg /dev/accel*"
 _TOOLCHAIN_PARTS = """
     bin shims lib lib64 libexec include share ssl pyvenv.cfg conda-meta *-conda*-linux-gnu compiler_compat
@@ -46,7 +48,7 @@ def installed(prefixes: Sequence[str], environment: Mapping[str, str], *, toolch
     for prefix in prefixes:
         places += _expand("lib lib64 pyvenv.cfg", prefix)
     if toolchains:
-        places += _expand(_SYSTEM)
+        places += _expand(_SYSTEM) + _git_settings()
         on_path = [os.path.realpath(folder) for folder in environment.get("PATH", "").split(os.pathsep) if folder]
         homes = [os.path.dirname(folder) for folder in on_path if os.path.basename(folder) in ("bin", "shims")]
         homes += [environment[name] for name in ("RUSTUP_HOME", "JAVA_HOME", "GOROOT") if name in environment]
@@ -56,6 +58,15 @@ def installed(prefixes: Sequence[str], environment: Mapping[str, str], *, toolch
             if os.path.isdir(folder) and not is_under(folder, places):
                 places += filter(os.path.isfile, readable_parts(folder))
     return fewest(places)
+
+
+def _git_settings() -> list[str]:
+    """git and cargo stop if they can't read this file. On build machines it may hold a token, and stays hidden."""
+    try:
+        with open(_GIT_SETTINGS, "rb") as file:
+            return [] if re.search(rb"(?i)extraheader|password|://[^/\s]+:[^/\s]+@", file.read()) else [_GIT_SETTINGS]
+    except OSError:
+        return []
 
 
 def _toolchain(home: str) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from . import child, outputs
 from .channel import Channel
 from .functions import Functions
+from .paths import is_under
 from .program import ProgramError, failure_kind
 from .scene import EVALUATOR, Scene, as_text
 from .script import NoResult, Script
@@ -34,13 +35,16 @@ class _Evaluation:
         self._order = order
         self._watch = watch
         self._pid = os.getpid()
+        self._importing = False
 
     def run(self) -> None:
         self._watch.start()
         self._finish(self._script if self._order["kind"] == "shinka" else self._functions)
 
     def _functions(self) -> Verdict:
+        self._importing = True
         functions = Functions(self._order)
+        self._importing = False
         if self._order["verify"]:
             self._send({"stage": "verification"})
             failed = False
@@ -112,7 +116,16 @@ class _Evaluation:
             kind = "crashed" if self._watch.touched else "evaluator_error"
             text = f"The evaluator ended{status} and gave no result."
         elif not by_program:
-            own_bug = type(error) in (NameError, ModuleNotFoundError)
-            kind = "evaluator_error" if own_bug or not self._watch.touched else kind
+            kind = "evaluator_error" if self._is_own_fault(error) else kind
             text = f"The evaluator raised {text}{where}"
         return {"kind": kind, "message": as_text(text), "line": line}
+
+    def _is_own_fault(self, error: BaseException) -> bool:
+        if self._importing or not self._watch.touched or type(error) in (NameError, ModuleNotFoundError):
+            return True
+        # A missing data file or tool, and not a file that the program was to make.
+        scene = self._watch.scene
+        if not isinstance(error, FileNotFoundError) or not isinstance(error.filename, (str, os.PathLike)):
+            return False
+        missing = os.path.abspath(str(error.filename))  # pyright: ignore[reportUnknownArgumentType]
+        return not is_under(missing, scene.writable) and not missing.startswith(os.path.splitext(scene.program[0])[0])

@@ -23,7 +23,7 @@ def find(verdict: Verdict, watch: Watch, fixed: str | None) -> tuple[dict[str, A
     values = [value for _, value in calls]
     sources = {
         "returned": lambda: verdict.output,
-        "saved": lambda: _saved(watch.scene.results),
+        "saved": lambda: saved_arrays(watch.scene.results),
         "call": lambda: values[-1] if len(values) == 1 or (values and fixed) else None,
         "calls": lambda: values or None,
         # What a failed program leaves in the metrics is a placeholder.
@@ -61,7 +61,7 @@ def _calls(watch: Watch) -> list[tuple[str, Any]]:
     return [call[1:] for call in sorted(calls, key=lambda call: call[0])[:MAX_CALLS]]
 
 
-def _saved(folder: str) -> dict[str, Any] | None:
+def saved_arrays(folder: str) -> dict[str, Any] | None:
     arrays: dict[str, Any] = {}
     for name in sorted(name for name in os.listdir(folder) if name.endswith(".npz")):
         import numpy

@@ -254,11 +254,13 @@ def test_files_saved_on_windows_under_odd_names_give_the_clean_result(bench):
         ("def evaluate(path): return {'combined_score': 1, 'public_metrics': {}}", "no `correct`"),
         ("def evaluate(path): return {'combined_score': 'high'}", "must be a number"),
         ("def evaluate(path): return open(path) and undefined", "NameError"),
+        ("import os\nos.system('true')\nraise RuntimeError('no mlir')", "no mlir"),
+        ("def evaluate(path): return open(path) and open(__file__ + '.csv')", "FileNotFoundError"),
         (SCRIPT_HEAD, "gave no result"),
         (SCRIPT_HEAD + "    parser.error('needs --data')", "needs --data"),
         (SCRIPT_HEAD + "    save({})", "gave no score"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_broken_evaluator_is_not_a_bad_program(bench, evaluator, words):
     failure = bench.run(evaluator, "").result.failure

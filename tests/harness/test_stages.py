@@ -28,7 +28,11 @@ VERIFYING = """
         ("x = " + "-" * 100_000 + "1", {}, "nested too deeply"),
         ("#" * (5 << 20), {}, "larger than the limit of 4 MiB"),
         ("def other(): pass", {"entry_point": "solve"}, "defines no `solve`"),
-        ("x = 1\nfrom scipy import optimize", {"forbidden_imports": ["scipy.optimize"]}, "line 2: importing scipy.optimize"),
+        (
+            "x = 1\nfrom scipy import optimize",
+            {"forbidden_imports": ["scipy.optimize"]},
+            "line 2: importing scipy.optimize",
+        ),
         ("__import__('scipy.stats')", {"forbidden_imports": ["scipy"]}, "importing scipy"),
         ("from os import system as s\ns('x')", {"forbidden_calls": ["os.system"]}, "line 2: calling os.system"),
         ("import auxeval.harness", {}, "importing auxeval"),
