@@ -1,0 +1,3 @@
+from auxeval.integrations.openevolve import wrap
+
+evaluate = wrap("../tsp/evaluate.py")
