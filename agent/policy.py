@@ -20,6 +20,7 @@ SECONDS = 5.0
 MEMORY_MB = 1024
 MAX_METRICS = 200
 MAX_NAME = 100
+MAX_TEXT = 1000
 
 FILE_NAME = "<metric module>"
 ENTRY = "evaluate_auxiliary_metrics"
@@ -33,6 +34,8 @@ SUMMARY = (
     " eval, exec, compile and interpreter internals are refused. Nothing is kept between calls, and the same output"
     f" must give the same values. A call must take well under {SECONDS:g} seconds and {MEMORY_MB} MiB."
 )
+
+TOO_LARGE = f"it needed more than the limit of {MEMORY_MB:,} MiB of memory"
 
 # The stock policy refuses these, or rewrites them in ways that slow them or change what they mean. None of them
 # can name anything that the checks on names, attributes and imports don't see.
@@ -64,6 +67,10 @@ class Compiled:
     code: CodeType
     libraries: frozenset[str]
     """Dotted names that the module takes from libraries."""
+
+
+def too_slow(seconds: float) -> str:
+    return f"it ran past the limit of {seconds:g} s"
 
 
 def check(code: str) -> list[Refusal]:

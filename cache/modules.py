@@ -98,7 +98,7 @@ class Modules:
     def live(self, task: str) -> Module | None:
         """The pinned version, else the module in use."""
         roles = self.roles(task)
-        holder = roles.get(PINNED) or roles.get(USED) or roles.get(GENERATED)
+        holder = roles.get(PINNED) or roles.get(USED) or roles.get(GENERATED) or roles.get(BUILTIN)
         return self.find(task, holder.module) if holder else None
 
     def roles(self, task: str) -> dict[str, Holder]:
@@ -112,8 +112,15 @@ class Modules:
                     "INSERT OR REPLACE INTO module_roles VALUES (?, ?, ?, ?)", [task, role, *astuple(holder)]
                 )
 
-    def vacate(self, task: str, role: str) -> None:
-        self._database.query("DELETE FROM module_roles WHERE task = ? AND role = ?", [task, role])
+    def promote(self, task: str, holder: Holder, *recipes: str) -> None:
+        """Make a module the task's generated one, and the version of these recipes."""
+        with self._database.transaction():
+            self.assign(task, holder, GENERATED, *recipes)
+            self.assign(task, Holder(holder.module), USED)
+
+    def release(self, task: str) -> None:
+        """Unpin a task. Its generated or builtin module is live again."""
+        self._database.query("DELETE FROM module_roles WHERE task = ? AND role IN (?, ?)", [task, PINNED, USED])
 
     def asked(self, task: str, recipe: str) -> Asked | None:
         rows = self._database.query(
