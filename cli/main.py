@@ -1,6 +1,5 @@
 """The `auxeval` command."""
 
-import importlib
 import logging
 import signal
 import sys
@@ -8,21 +7,19 @@ import sys
 import typer
 
 from ..harness.errors import UsageError
+from . import metrics, prompt, shinka
+from .check import check
+from .doctor import doctor
+from .evaluate import evaluate
+from .importing import import_
+from .prune import prune
+from .rank import rank
+from .replay import replay
+from .report import report
+from .serve import serve
 from .shared import note, plain
 
-_COMMANDS = {
-    "evaluate": "evaluate.evaluate",
-    "check": "check.check",
-    "doctor": "doctor.doctor",
-    "serve": "serve.serve",
-    "import": "importing.import_",
-    "replay": "replay.replay",
-    "report": "report.report",
-    "prune": "prune.prune",
-    "metrics": "metrics.app",
-    "prompt": "prompt.app",
-    "shinka": "shinka.app",
-}
+metrics.app.command("rank")(rank)
 
 
 def build() -> typer.Typer:
@@ -33,20 +30,11 @@ def build() -> typer.Typer:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    for name, place in _COMMANDS.items():
-        module, _, attribute = place.partition(".")
-        try:
-            command = getattr(importlib.import_module(f"{__package__}.{module}"), attribute)
-        except ModuleNotFoundError:
-            continue
-        if name == "metrics":
-            from .rank import rank
-
-            command.command("rank")(rank)
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command(name)(command)
+    for command in (evaluate, check, doctor, serve, import_, replay, report, prune):
+        app.command(command.__name__.rstrip("_"))(command)
+    app.add_typer(metrics.app, name="metrics")
+    app.add_typer(prompt.app, name="prompt")
+    app.add_typer(shinka.app, name="shinka")
     return app
 
 
@@ -56,6 +44,7 @@ class _Notes(logging.Formatter):
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue, reportUnknownMemberType]
     handler = logging.StreamHandler()
     handler.setFormatter(_Notes())
     logging.getLogger("auxeval").addHandler(handler)

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import shutil
-import stat
 import sys
 import threading
 import time
@@ -14,23 +13,18 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from . import access
 from .contract import Contract
-from .errors import UsageError
-from .files import partial_name
 from .program import Program
 from .report import Ending, Progress, Report, Test, read_events
 from .result import Failure
-from .sandbox import environment, places, rules
+from .sandbox import environment, places
 from .sandbox.job import Job, JobEnded
-from .sandbox.visibility import readable_parts
 from .sandbox.worker import Cancelled, Spec, Worker, WorkerDied
 from .sandbox.workers import Workers
+from .saved import move_saved
 from .task import Task
 from .worker import evaluation
-from .worker.paths import is_under
-
-MAX_SAVED_FILES = 10_000
-OUR_FILES = ("metrics.json", "correct.json", "evaluator.log", "job_log.out", "job_log.err")
 
 # A program must not choose what runs outside its sandbox, so only these are imported ahead for it.
 _COMMON_LIBRARIES = re.compile(
@@ -99,17 +93,20 @@ def _libraries(order: Order) -> list[str]:
 def _run_once(worker: Worker, order: Order) -> tuple[Report, bool]:
     settings = order.task.settings
     report = Report()
-    with contextlib.ExitStack() as stack:
-        job = stack.enter_context(contextlib.closing(Job(worker, settings.memory_mb, order.cancel)))
-        rulesets = _rules(worker, order, stack) if settings.sandbox else {}
-        job.start(f"{evaluation.__name__}:serve", os.getcwd(), rulesets)
+    hidden = [*order.hidden, *([order.files_to] if order.files_to else [])]
+    confined = access.rulesets(worker, order.task, order.contract, order.program, hidden)
+    with contextlib.closing(Job(worker, settings.memory_mb, order.cancel)) as job:
+        with confined if settings.sandbox else contextlib.nullcontext({}) as rulesets:
+            job.start(f"{evaluation.__name__}:serve", os.getcwd(), rulesets)
         job.send(_instructions(worker, order))
+        if settings.sandbox:
+            access.prepare(worker)
         _listen(job, report, settings.timeout)
         job.end()
     report.log, report.program_log = job.log.text(), job.program_log.text()
     report.events = read_events(job.events.text(), worker.refused)
     if order.files_to and not job.worker_died:
-        _move_saved(Path(worker.scratch.results), order.files_to)
+        move_saved(Path(worker.scratch.results), order.files_to)
     return report, job.worker_died
 
 
@@ -128,31 +125,6 @@ def _instructions(worker: Worker, order: Order) -> dict[str, object]:
         "thresholds": settings.cascade_thresholds,
         "output_source": order.output_source,
     }
-
-
-def _rules(worker: Worker, order: Order, stack: contextlib.ExitStack) -> dict[str, rules.Ruleset]:
-    """The job's rules, and those of a program in a process of its own, which can't reach the results."""
-    task, program, scratch = order.task, order.program, worker.scratch
-    hidden = [os.path.realpath(path) for path in (*order.hidden, *([order.files_to] if order.files_to else []))]
-    own = [str(path) for path in (program.path, *program.beside)]
-    theirs = [str(task.folder), *order.contract.outside, *worker.projects, *own]
-    # A folder that the user names is filtered like the task's. A file that the user names is not.
-    theirs += map(os.path.realpath, task.settings.read)
-    folders = [path for path in dict.fromkeys(theirs) if os.path.isdir(path)]
-    parts = [part for folder in folders for part in readable_parts(folder, hidden)]
-    readable = [*worker.installed, str(task.evaluator), *parts, *(path for path in theirs if path not in folders)]
-    listable = [*folders, *(os.path.dirname(path) for path in (own[0], *order.contract.outside))]
-    for path in task.settings.write:
-        if not path.exists():
-            raise UsageError(f"The `write` setting names {path}, which does not exist. Create it, or name its folder.")
-
-    def ruleset(*writable: str) -> rules.Ruleset:
-        made = stack.enter_context(contextlib.closing(rules.Ruleset()))
-        made.allow(rules.READ, readable).allow(rules.LIST, listable).allow(rules.SHARE, [places.SHARED_MEMORY])
-        return made.allow(rules.WRITE, [*writable, *worker.spec.writable, *places.DEVICES, *places.accelerators()])
-
-    judge = ruleset(*scratch.folders).allow(rules.APPEND, [scratch.events, scratch.program_log])
-    return {"rules": judge, "program_rules": ruleset(scratch.home, scratch.tmp)}
 
 
 def _listen(job: Job, report: Report, timeout: float) -> None:
@@ -176,37 +148,3 @@ def _listen(job: Job, report: Report, timeout: float) -> None:
     except ValidationError:
         report.ending = Ending(failure=Failure(kind="crashed", message="The evaluation sent a damaged report."))
     report.seconds[report.stage] = time.monotonic() - since
-
-
-def _move_saved(source: Path, target: Path) -> None:
-    """Move the regular files that the evaluator saved. Every process that could swap one for a link is dead."""
-    pending, moved = [source], 0
-    while pending and moved < MAX_SAVED_FILES:
-        folder = pending.pop()
-        with contextlib.suppress(PermissionError):
-            for path in folder.iterdir():
-                moved += 1
-                mode = path.lstat().st_mode
-                name = path.relative_to(source)
-                if stat.S_ISDIR(mode) and len(name.parts) < 32 and str(name) not in OUR_FILES:
-                    pending.append(path)
-                elif stat.S_ISREG(mode) and str(name) not in OUR_FILES[:2]:
-                    _move(path, target / (f"saved.{name}" if _is_reserved(name) else name), target)
-
-
-def _is_reserved(name: Path) -> bool:
-    """Whether a saved file would be taken for one of ours, now or by a later evaluation."""
-    return str(name) in (*OUR_FILES, "auxeval.toml", "auxiliary_metrics.py")
-
-
-def _move(path: Path, destination: Path, target: Path) -> None:
-    if not is_under(os.path.realpath(destination.parent), [os.path.realpath(target)]):
-        return
-    try:
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(path, partial := partial_name(destination))
-        os.replace(partial, destination)
-    except (FileExistsError, NotADirectoryError, IsADirectoryError):
-        return  # An older result has a file where this one has a folder, or the reverse.
-    except OSError as error:
-        raise UsageError(f"Can't write {destination}: {error.strerror}. Choose another results folder.") from error

@@ -43,7 +43,8 @@ def for_task(settings: Settings) -> Environment:
 
 
 def for_modules() -> Environment:
-    return tuple(sorted((_inherited(_PYTHON_NAME) | _threads(1)).items()))
+    # A module that iterates over a set of strings must give the same values in a replay as it did live.
+    return tuple(sorted((_inherited(_PYTHON_NAME) | _threads(1) | {"PYTHONHASHSEED": "0"}).items()))
 
 
 def secrets(settings: Settings) -> list[str]:

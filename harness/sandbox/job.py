@@ -24,6 +24,8 @@ MAX_LOG_BYTES = 300_000
 """Of raw output. Bytes that are not UTF-8 triple in size as text, and the log stays under 1 MB even so."""
 
 _CHECK_SECONDS = 0.025
+_FIRST_CHECK_SECONDS = 0.1
+"""Finding a job's processes takes a few milliseconds, which a light job is spared."""
 _END_SECONDS = 30
 
 
@@ -44,7 +46,7 @@ class Job:
         self._cancel = cancel
         self._memory_mb = memory_mb
         self._memory = MemoryMeter(worker.process.pid, memory_mb)
-        self._next_check = time.monotonic() + _CHECK_SECONDS
+        self._next_check = time.monotonic() + _FIRST_CHECK_SECONDS
         self._exit_code: int | None = None
         self._running = False
         self._outbox: deque[tuple[memoryview, list[int], list[Blob]]] = deque()
@@ -92,7 +94,7 @@ class Job:
                     raise self._death()
                 self._check(deadline, timeout)
                 if self._running:
-                    self._pump(min(self._next_check, deadline) - time.monotonic())
+                    self._pump(min(_CHECK_SECONDS, deadline - time.monotonic()))
         except CodecError as error:
             self.end()
             raise JobEnded("crashed", f"sent a message that can't be read: {error}") from None
@@ -138,7 +140,7 @@ class Job:
         if now >= self._next_check:
             if self._memory.exceeded():
                 raise JobEnded("memory", f"used more than the limit of {self._memory_mb:,} MB of memory")
-            self._next_check = time.monotonic() + _CHECK_SECONDS
+            self._next_check = now + _CHECK_SECONDS
         if now >= deadline:
             raise JobEnded("timeout", f"ran longer than the limit of {timeout:.3g} s")
 

@@ -16,9 +16,10 @@ class MemoryMeter:
         self._limit = limit_mb << 20
         self._processes: list[psutil.Process] = []
         self._scanned = 0.0
+        self._newest = ""
 
     def exceeded(self) -> bool:
-        if time.monotonic() - self._scanned > _RESCAN_SECONDS:
+        if time.monotonic() - self._scanned > _RESCAN_SECONDS and self._any_new_process():
             self._scanned = time.monotonic()
             with contextlib.suppress(psutil.Error):
                 self._processes = [
@@ -30,6 +31,14 @@ class MemoryMeter:
             return False
         # Forks share pages, which the quick figure counts once for each of them.
         return sys.platform != "linux" or self._total(exact=True) > self._limit
+
+    def _any_new_process(self) -> bool:
+        if sys.platform != "linux":
+            return True
+        with open("/proc/loadavg") as file:
+            before, self._newest = self._newest, file.read().split()[-1]
+        # Some containers show a made-up file, so now and then the answer is yes regardless.
+        return before != self._newest or time.monotonic() - self._scanned > 10 * _RESCAN_SECONDS
 
     def _of_job(self, process: psutil.Process) -> bool:
         """Only the fork server shares the keeper's session."""

@@ -58,8 +58,12 @@ def is_secret(path: str) -> bool:
         return True
 
 
-def readable_parts(folder: str, hidden: Sequence[str] = ()) -> list[str]:
-    """The files and whole folders that together make up `folder`, less its secrets and `hidden`."""
+def readable_parts(folder: str, hidden: Sequence[str] = (), *, growing: bool = False) -> list[str]:
+    """The files and whole folders that together make up `folder`, less its secrets and `hidden`.
+
+    A folder that is listed entry by entry also hides what appears in it later. That is how a `growing` one, in which
+    other evaluations may leave results while a job runs, is listed.
+    """
     entries: dict[str, list[str]] = {}
     split: set[str] = set()
     queue = deque([folder])
@@ -71,9 +75,9 @@ def readable_parts(folder: str, hidden: Sequence[str] = ()) -> list[str]:
         entries[current] = files + folders
         queue += (below for below in folders if os.path.basename(below) not in _LIBRARY_FOLDERS)
         complete = len(entries[current]) == len(listing.files) + len(listing.configuration) + len(listing.folders)
-        # A folder that is listed entry by entry also hides the results that appear in it while the job runs.
         fills_later = any(is_under(path, [current]) for path in hidden)
-        if listing.hides or not complete or fills_later or (current == folder and len(files) <= _FEW_ENTRIES):
+        fills_later = fills_later or (growing and current == folder and len(files) <= _FEW_ENTRIES)
+        if listing.hides or not complete or fills_later:
             while current not in split and current in entries:
                 split.add(current)
                 current = os.path.dirname(current)

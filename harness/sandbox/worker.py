@@ -59,8 +59,8 @@ class Worker:
         self.projects: list[str] = []
         """Other folders on the module path. They are users' folders, and may hold secrets."""
         self.refused: set[str] = set()
-        self.lasting_rules: Ruleset | None = None
-        """Rules that are the same for all its jobs."""
+        self.rulesets: dict[str, Ruleset] = {}
+        """Rules that are ready for its next job."""
         self._watched: dict[str, int] = {}
         self._spoilt = False
         ours, theirs = socket.socketpair()
@@ -136,8 +136,8 @@ class Worker:
         """End every process of this worker, and remove its folders."""
         self.control.close()
         self._start_log.close()
-        if self.lasting_rules:
-            self.lasting_rules.close()
+        for ruleset in self.rulesets.values():
+            ruleset.close()
         assert self.process.stdin is not None
         with contextlib.suppress(OSError), self.process.stdin as lifeline:
             lifeline.write(b".")

@@ -58,7 +58,7 @@ class Workers:
             with self.lease(spec, (*preload, entry.partition(":")[0])) as worker:
                 job = Job(worker, memory_mb)
                 with contextlib.closing(job):
-                    job.start(entry, "/", {"rules": _sealed_rules(worker)} if sandbox else {})
+                    job.start(entry, "/", _sealed_rules(worker) if sandbox else {})
                     try:
                         yield job
                     except (Exception, GeneratorExit) as error:
@@ -137,9 +137,9 @@ class Workers:
             worker.close()
 
 
-def _sealed_rules(worker: Worker) -> rules.Ruleset:
-    if worker.lasting_rules is None:
+def _sealed_rules(worker: Worker) -> dict[str, rules.Ruleset]:
+    if not worker.rulesets:
         projects = (part for folder in worker.projects for part in readable_parts(folder))
-        worker.lasting_rules = rules.Ruleset().allow(rules.READ, [*worker.installed, *projects, *places.DEVICES])
-        worker.lasting_rules.allow(rules.LIST, worker.projects)
-    return worker.lasting_rules
+        made = rules.Ruleset().allow(rules.READ, [*worker.installed, *projects, *places.DEVICES])
+        worker.rulesets["rules"] = made.allow(rules.LIST, worker.projects)
+    return worker.rulesets

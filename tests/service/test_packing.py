@@ -103,7 +103,7 @@ def test_a_stray_child_is_gone(evaluate):
 def test_a_flooded_log_keeps_its_start_and_end(evaluate, tmp_path):
     assert evaluate("log_flood").correct
     log = (tmp_path / "evaluator.log").read_text()
-    assert log.startswith("xxx") and "metrics.json" in log[-200:] and len(log) < 1_000_000
+    assert "Running program" in log[:100] and "metrics.json" in log[-200:] and len(log) < 1_000_000
 
 
 @pytest.mark.parametrize(("name", "score"), [("good_grid", 2.08), ("overlaps", 0)])

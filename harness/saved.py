@@ -1,0 +1,48 @@
+"""Moves the files that an evaluator saved from its private folder to the user's."""
+
+import contextlib
+import os
+import shutil
+import stat
+from pathlib import Path
+
+from .errors import UsageError
+from .files import partial_name
+from .worker.paths import is_under
+
+MAX_SAVED_FILES = 10_000
+OUR_FILES = ("metrics.json", "correct.json", "evaluator.log", "job_log.out", "job_log.err")
+
+
+def move_saved(source: Path, target: Path) -> None:
+    """Move the regular files that the evaluator saved. Every process that could swap one for a link is dead."""
+    pending, moved = [source], 0
+    while pending and moved < MAX_SAVED_FILES:
+        folder = pending.pop()
+        with contextlib.suppress(PermissionError):
+            for path in folder.iterdir():
+                moved += 1
+                mode = path.lstat().st_mode
+                name = path.relative_to(source)
+                if stat.S_ISDIR(mode) and len(name.parts) < 32 and str(name) not in OUR_FILES:
+                    pending.append(path)
+                elif stat.S_ISREG(mode) and str(name) not in OUR_FILES[:2]:
+                    _move(path, target / (f"saved.{name}" if _is_reserved(name) else name), target)
+
+
+def _is_reserved(name: Path) -> bool:
+    """Whether a saved file would be taken for one of ours, now or by a later evaluation."""
+    return str(name) in (*OUR_FILES, "auxeval.toml", "auxiliary_metrics.py")
+
+
+def _move(path: Path, destination: Path, target: Path) -> None:
+    if not is_under(os.path.realpath(destination.parent), [os.path.realpath(target)]):
+        return
+    try:
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(path, partial := partial_name(destination))
+        os.replace(partial, destination)
+    except (FileExistsError, NotADirectoryError, IsADirectoryError):
+        return  # An older result has a file where this one has a folder, or the reverse.
+    except OSError as error:
+        raise UsageError(f"Can't write {destination}: {error.strerror}. Choose another results folder.") from error
