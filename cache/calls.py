@@ -33,6 +33,11 @@ class Call:
     seconds: float = 0.0
     created: float = field(default_factory=time.time)
 
+    @property
+    def answered(self) -> bool:
+        """Whether the model had its say, however badly. It had none if the key was wrong or the server was down."""
+        return self.error is None or self.repairable or bool(self.reply) or self.output_tokens is not None
+
 
 _COLUMNS = [item.name for item in dataclasses.fields(Call)]
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM calls"
@@ -56,18 +61,14 @@ class Calls:
         return [_call(row) for row in self._database.query(f"{_SELECT} WHERE task = ? ORDER BY id", [task])]
 
     def cached(self, task: str, cache_key: str) -> Call | None:
-        """The reply stored under a key. A call that brought none, as with a wrong key, is not worth keeping to."""
-        rows = self._database.query(
-            f"{_SELECT} WHERE cache_key = ? AND task = ? AND (error IS NULL OR output_tokens IS NOT NULL OR repairable)"
-            " ORDER BY id LIMIT 1",
-            [cache_key, task],
-        )
-        return _call(rows[0]) if rows else None
+        """The first answered call that was stored under a key."""
+        rows = self._database.query(f"{_SELECT} WHERE cache_key = ? AND task = ? ORDER BY id", [cache_key, task])
+        return next((call for call in map(_call, rows) if call.answered), None)
 
     def count_since(self, task: str, when: float) -> int:
-        """The calls that count against a task's budget. Comparisons have a cap of their own."""
-        sql = "SELECT count(*) FROM calls WHERE task = ? AND created >= ? AND cache_key IS NULL"
-        return self._database.query(sql, [task, when])[0][0]
+        """The calls that count against a task's budget: answered ones. Comparisons have a cap of their own."""
+        rows = self._database.query(f"{_SELECT} WHERE task = ? AND created >= ? AND cache_key IS NULL", [task, when])
+        return sum(_call(row).answered for row in rows)
 
 
 def _call(row: sqlite3.Row) -> Call:

@@ -73,15 +73,15 @@ def ordered(items: Collection[Any]) -> Collection[Any]:
 
 
 def _items(items: Collection[Any], room: int, depth: int, brackets: tuple[str, str]) -> str:
-    if not len(items):
+    if not (total := len(items)):
         return "set()" if isinstance(items, set) else "".join(brackets)
     head = list(islice(ordered(items), _MAX_ITEMS))
     if isinstance(items, np.ndarray) and cast("Any", items).ndim > 1:
         head = [_Row(row) for row in head]
     # The parts of a short tuple are unlike, so each must show. In a long list, a few whole items say more.
     labelled = [("", item) for item in head]
-    parts = _shared(labelled, room, depth) if len(items) <= 6 else _leading(labelled, room, depth)
-    return _joined(parts, len(items), brackets if len(items) > 1 or brackets[0] != "(" else ("(", ",)"))
+    parts = _shared(labelled, room, depth) if total <= 6 else _leading(labelled, room, depth)
+    return _joined(parts, total, brackets if total > 1 or brackets[0] != "(" else ("(", ",)"))
 
 
 def _entries(mapping: dict[object, object], room: int, depth: int) -> str:

@@ -67,3 +67,8 @@ def _labels(samples: "Sequence[Sample]") -> list[str]:
 
 def _bounded(text: str, budget: int) -> str:
     return clipped(inert(text[: budget + 1].replace("\r\n", "\n").strip()), budget)
+
+
+def estimated_tokens(text: str) -> int:
+    """Tokenisers differ. A prompt is part prose, at 4 characters a token, and part numbers, at about 2."""
+    return round(len(text) / 3)

@@ -35,10 +35,12 @@ class ModelServer:
         self._server.shutdown()
         self._server.server_close()
 
-    def answer(self, body, headers):
+    def answer(self, path, body, headers):
         with self._lock:
             self.requests.append(body)
             self.headers.append({name.lower(): value for name, value in headers.items()})
+        if path != "/v1/chat/completions":
+            return 404, {"error": {"message": f"no route {path}"}}
         self._closing.wait(self.delay)
         if self.status != 200:
             return self.status, {"error": {"message": f"scripted status {self.status}", "type": "scripted"}}
@@ -69,10 +71,7 @@ class _Server(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path == "/v1/chat/completions":
-            status, answer = self.server.model.answer(body, self.headers)
-        else:
-            status, answer = 404, {"error": {"message": f"no route {self.path}"}}
+        status, answer = self.server.model.answer(self.path, body, self.headers)
         data = json.dumps(answer).encode()
         try:
             self.send_response(status)
