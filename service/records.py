@@ -111,6 +111,9 @@ class EvaluateRequest(Record):
     program_is_folder: bool = Field(
         default=False, description="Give the evaluator a folder even if program_files holds one file."
     )
+    program_main: Annotated[PathText, AfterValidator(_inside_the_program)] | None = Field(
+        default=None, description="Give the evaluator this one of program_files, with the others beside it."
+    )
     results_dir: PathText | None = Field(
         default=None, description="Where the server writes metrics.json and the logs. Relative: from experiment_root."
     )

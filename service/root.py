@@ -138,9 +138,13 @@ def _check_names(request: EvaluateRequest) -> None:
         if path in taken:
             raise _refusal("program_files", f"{path} names two things. Give each file a path of its own.")
         taken.add(path)
+    if request.program_main and (request.program_is_folder or PurePosixPath(request.program_main) not in paths):
+        raise _refusal("program_main", "it must be the path of one of program_files, with no program_is_folder.")
 
 
 def _unpacked(request: EvaluateRequest, folder: Path) -> Path:
     files = list(request.program_files or ())
     unpack((Parcel(file.path, file.data) for file in files), folder)
+    if request.program_main:
+        return folder / request.program_main
     return folder if request.program_is_folder or len(files) > 1 else folder / files[0].path

@@ -106,6 +106,15 @@ def test_inline_files_arrive_byte_for_byte_and_are_removed(server, client, tmp_p
     assert list((server.root / "data/inline").iterdir()) == []
 
 
+def test_an_inline_main_file_may_bring_its_helpers(client):
+    sent = [
+        {"path": "part.py", "content": "N = 5"},
+        {"path": "a.py", "content": "from part import N\nsolve = lambda: N"},
+    ]
+    job = client.evaluate(request(program_files=sent, program_main="a.py"))
+    assert (value(job), job.evaluation_result.public_metrics["folder"]) == (5, False)
+
+
 def test_parallel_workers_share_the_cores_unless_the_request_says(client):
     code = "return os.environ['OPENBLAS_NUM_THREADS']"
     assert value(client.evaluate(request(code))) == str(max(1, cores() // 2))
@@ -179,6 +188,7 @@ EVALUATOR = "evaluation_config.primary_evaluator"
         (files("a", "a/b"), 422, "program_files", "two things"),
         (files("a", "./a"), 422, "program_files", "two things"),
         (files("a", encoding="base64"), 422, "program_files.0", "base64"),
+        (body(program_main="absent.py"), 422, "program_main", "one of program_files"),
         ([], 422, "body", "object"),
         *[
             (body(config={name: "x"}), 422, f"evaluation_config.{name}", "auxeval.toml")
