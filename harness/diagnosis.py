@@ -83,7 +83,7 @@ def _allowing(changes: Changes, primary: Primary) -> Changes:
         if setting == "network":
             changes[setting] = True
             continue
-        path = Path(target)
+        path = Path("HOME" if setting == "env" else target)
         # A new file needs its folder, and the plain run may have left the file there since.
         folders = (folder for folder in (path, *path.parents) if folder.is_dir())
         earlier = changes.get(setting, ())

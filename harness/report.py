@@ -1,6 +1,7 @@
 """What a job reports. It ran untrusted code, so all of it is checked here."""
 
 import contextlib
+import os
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,7 +14,7 @@ OutputSource = Literal["returned", "saved", "call", "calls", "public"]
 
 
 class Event(Record):
-    kind: Literal["read", "write", "network", "connect", "tampered", "raised", "exited"]
+    kind: Literal["read", "write", "network", "connect", "home", "tampered", "raised", "exited"]
     text: str
     who: Literal["program", "evaluator"]
     line: int | None
@@ -73,13 +74,14 @@ class Report:
 
 
 def read_events(text: str, refused_addresses: set[str]) -> list[Event]:
-    """A connection counts as refused only if the broker refused it."""
+    """A connection counts as refused only if the broker refused it, and a file in HOME only if the user has it."""
     events: list[Event] = []
     for line in text.split("\n"):
         with contextlib.suppress(ValidationError):
             events += [Event.model_validate_json(line)] if line else []
     ports = {address.rpartition(":")[2] for address in refused_addresses}
     kept = [event for event in events if event.kind != "connect" or event.text.rpartition(":")[2] in ports]
+    kept = [event for event in kept if event.kind != "home" or os.path.exists(os.path.expanduser(f"~/{event.text}"))]
     unseen = refused_addresses if all(event.kind != "connect" for event in kept) else set[str]()
     # The C library tries the name service's own sockets at each look-up of a user or host.
     unseen = (address for address in sorted(unseen) if not address.startswith(("/var/run/", "/run/")))

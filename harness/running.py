@@ -106,7 +106,7 @@ def _run_once(worker: Worker, order: Order) -> tuple[Report, bool]:
     report.log, report.program_log = job.log.text(), job.program_log.text()
     report.events = read_events(job.events.text(), worker.refused)
     if order.files_to and not job.worker_died:
-        move_saved(Path(worker.scratch.results), order.files_to)
+        move_saved(Path(worker.scratch.results), order.files_to, order.task.folder)
     return report, job.worker_died
 
 
@@ -115,10 +115,11 @@ def _instructions(worker: Worker, order: Order) -> dict[str, object]:
     guards = ["files", *([] if settings.network else ["network"])] if settings.sandbox else []
     writable = [*scratch.folders, scratch.events, scratch.program_log, places.SHARED_MEMORY, *worker.spec.writable]
     program = [str(path) for path in (order.program.path, *order.program.beside)]
+    judge = [str(task.evaluator), str(task.folder), *order.contract.outside]
     return {
         "evaluator": str(task.evaluator),
         "program": program[0],
-        "scene": [scratch.root, program, [str(task.folder), *order.contract.outside], writable, guards],
+        "scene": [scratch.root, program, judge, writable, guards],
         "kind": order.contract.kind,
         "verify": order.contract.verifies,
         "args": settings.args,

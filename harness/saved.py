@@ -13,9 +13,14 @@ from .worker.paths import is_under
 MAX_SAVED_FILES = 10_000
 OUR_FILES = ("metrics.json", "correct.json", "evaluator.log", "job_log.out", "job_log.err")
 
+# A program may have written any saved file, so none may steer a later evaluation.
+_RESERVED = (*OUR_FILES, "auxeval.toml", "auxiliary_metrics.py")
+_CODE = (".py", ".pyc", ".pth", ".so", ".toml")
 
-def move_saved(source: Path, target: Path) -> None:
+
+def move_saved(source: Path, target: Path, task_folder: Path) -> None:
     """Move the regular files that the evaluator saved. Every process that could swap one for a link is dead."""
+    holds_task = task_folder.is_relative_to(target.resolve())
     pending, moved = [source], 0
     while pending and moved < MAX_SAVED_FILES:
         folder = pending.pop()
@@ -27,12 +32,8 @@ def move_saved(source: Path, target: Path) -> None:
                 if stat.S_ISDIR(mode) and len(name.parts) < 32 and str(name) not in OUR_FILES:
                     pending.append(path)
                 elif stat.S_ISREG(mode) and str(name) not in OUR_FILES[:2]:
-                    _move(path, target / (f"saved.{name}" if _is_reserved(name) else name), target)
-
-
-def _is_reserved(name: Path) -> bool:
-    """Whether a saved file would be taken for one of ours, now or by a later evaluation."""
-    return str(name) in (*OUR_FILES, "auxeval.toml", "auxiliary_metrics.py")
+                    reserved = str(name) in _RESERVED or (holds_task and name.suffix in _CODE)
+                    _move(path, target / (f"{name}.saved" if reserved else name), target)
 
 
 def _move(path: Path, destination: Path, target: Path) -> None:

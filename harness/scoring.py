@@ -8,7 +8,7 @@ from .result import Failure, Insight, Performance, Result, Stages, Validation, V
 from .sandbox.logs import shortened
 from .settings import Settings
 
-SETTING_FOR = {"read": "read", "write": "write", "network": "network", "connect": "network"}
+SETTING_FOR = {"read": "read", "write": "write", "network": "network", "connect": "network", "home": "env"}
 _ACTION = {"read": "reading", "write": "writing", "network": "the network:", "connect": "a connection to"}
 _VOIDS_THE_SCORE = ("tampered", "evaluator_error")
 _MAX_REFUSALS = 3
@@ -131,6 +131,9 @@ def _insights(report: Report, failure: Failure | None) -> list[Insight]:
 
 
 def _refusal_text(event: Event) -> str:
+    if event.kind == "home":
+        cure = "Add HOME to the `env` setting, and the path to `read`"
+        return f"The {event.who} looked for ~/{event.text}, but a job has an empty HOME of its own. {cure}."
     setting = SETTING_FOR[event.kind]
     cure = "Set `network = true`" if setting == "network" else f"Add the path to the `{setting}` setting"
     return f"The sandbox refused the {event.who} {_ACTION[event.kind]} {event.text}. {cure} to allow it."

@@ -1,6 +1,7 @@
 """The one pipeline. The command line, the server and every adapter call `Pipeline.evaluate`."""
 
 import logging
+import os
 import threading
 import uuid
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from ..cache.database import StoreError
 from ..cache.evaluations import Sample, StoredEvaluation
 from ..cache.store import Store
 from ..cache.tasks import StoredTask
+from ..harness.errors import UsageError
 from ..harness.primary import Harness, Primary, PrimaryRunner
 from ..harness.result import Auxiliary, Insight, Result
 from ..harness.sandbox.workers import Workers
@@ -68,6 +70,8 @@ class Pipeline:
         self, request: Request, cancel: threading.Event | None = None, on_scored: Callable[[], None] | None = None
     ) -> Evaluation:
         """Evaluate one program. `on_scored` is called when the evaluator is done, before any wait for a model."""
+        if not os.path.exists(request.program):
+            raise UsageError(f"Can't read the program {request.program}: there is no such file. Check the path.")
         stored = self.store.tasks.register(request.task)
         if request.results_dir:
             results.clear(request.results_dir)

@@ -51,7 +51,10 @@ class Worker:
         if spec.sandbox and (problem := system.problem()):
             raise UsageError(f"This system can't confine programs: {problem}. To run them anyway, use --sandbox off.")
         self.spec = spec
-        self.scratch = Scratch()
+        try:
+            self.scratch = Scratch()
+        except OSError as error:
+            raise UsageError(f"Can't make a scratch folder: {error}. Free some space, or set TMPDIR.") from error
         self.loaded: set[str] = set()
         self.idle_since = time.monotonic()
         self.installed: list[str] = []

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import enum
 import json
+import re
 import sys
 from collections.abc import Callable, Mapping, Sized
 from typing import Any, Union, cast
@@ -25,6 +26,7 @@ _JSON_SCALARS = frozenset({type(None), bool, float, str})
 _SUBCLASSED: tuple[Any, ...] = (tuple, list, set, frozenset, bytes, bytearray, complex)
 _ALIGN = 64
 _RAW_KINDS = "biufcSUMm"
+_RAW_TYPE = re.compile(rf"[<>|][{_RAW_KINDS}]\d+(\[\w+\])?")
 _LARGE_TEXT = 1 << 16
 
 
@@ -261,9 +263,9 @@ class _Decoder:
             return numpy.float64(float(node["v"]))
         if tag == "objects":
             return numpy.fromiter(node["v"], object, len(node["v"])).reshape(node["shape"])
-        if tag not in ("array", "scalar") or (dtype := numpy.dtype(str(node["dtype"]))).kind not in _RAW_KINDS:
+        if tag not in ("array", "scalar") or not _RAW_TYPE.fullmatch(node["dtype"]):
             raise ValueError(f"unknown type {tag}")
-        array: Any = numpy.frombuffer(self._take(node), dtype).reshape(node["shape"])
+        array: Any = numpy.frombuffer(self._take(node), node["dtype"]).reshape(node["shape"])
         return array[()] if tag == "scalar" else array
 
 

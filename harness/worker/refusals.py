@@ -23,6 +23,7 @@ class Refusals:
     def __init__(self, scene: Scene, on_write: Callable[[str], None]) -> None:
         self._scene = scene
         self._on_write = on_write
+        self._home = os.path.join(scene.scratch, "home", "")
         self._libraries = (os.path.join(sys.prefix, "lib"), os.path.join(sys.base_prefix, "lib"))
 
     def handlers(self) -> Handlers:
@@ -63,6 +64,10 @@ class Refusals:
         except PermissionError:
             if os.access(name, os.R_OK):
                 self._refused("read", os.path.realpath(name))
+        except FileNotFoundError:
+            # Hidden entries are the settings and caches that libraries look for, and do without.
+            if name.startswith(self._home) and not name.startswith(f"{self._home}."):
+                self._refused("home", name.removeprefix(self._home))
         except (OSError, ValueError):
             pass
 

@@ -31,6 +31,7 @@ class Scene:
         self.program = list(program)
         """The program's file or folder, then the files beside it that belong to it."""
         self.task = list(task)
+        """The evaluator's file, then the places of the code that it imports."""
         self.writable = list(writable)
         self.guards = list(guards)
         """Which of "files" and "network" the sandbox guards."""
@@ -58,7 +59,7 @@ class Scene:
         if filename not in self._owners:
             path = os.path.abspath(filename)
             library = filename.startswith("<") or "-packages/" in path or path.startswith(os.path.dirname(__file__))
-            if is_under(path, self.program):
+            if is_under(path, self.program) and path not in self.task[:1]:
                 self._owners[filename] = PROGRAM
             else:
                 self._owners[filename] = EVALUATOR if is_under(path, self.task) and not library else None

@@ -51,6 +51,11 @@ def test_an_old_result_is_not_taken_for_this_one(run, tmp_path):
     assert json.loads((tmp_path / "out" / "correct.json").read_text())["correct"] is False
 
 
+def test_a_mistyped_program_leaves_the_old_result(run, tmp_path):
+    old = write(tmp_path / "out" / "metrics.json", "{}")
+    assert (run("--results-dir", "out", program="mian.py").returncode, old.exists()) == (2, True)
+
+
 def test_a_failed_program_is_a_result_and_its_text_cannot_command_the_terminal(run, tmp_path):
     write(tmp_path / "bad.py", "raise ValueError(chr(27) + '[2J')")
     done = run(program="bad.py")

@@ -86,9 +86,17 @@ def test_a_value_past_a_limit_is_refused_before_it_is_copied(value):
         message([{"$": "bytes", "at": [0, 8]}] * 2, bytes(8)),
         message({"$": "set", "v": [[]]}),
         message({"$": []}),
+        message({"$": "array", "dtype": "(2,)f8", "shape": [2], "at": [0, 16]}, bytes(16)),
         (10**6).to_bytes(8, "little") + b"[" * 10**6,
     ],
-    ids=["pointers", "one buffer twice", "unhashable member", "unhashable tag", "deep"],
+    ids=[
+        "pointers",
+        "one buffer twice",
+        "unhashable member",
+        "unhashable tag",
+        "a type in numpy's wider syntax",
+        "deep",
+    ],
 )
 def test_hostile_bytes_are_refused(data):
     with pytest.raises(codec.CodecError):

@@ -315,3 +315,26 @@ def test_many_like_failures_raise_one_warning(bench, caplog):
         for n in range(12):
             bench.run(FUNCTION, f"import missing_library  # {n}")
     assert [("in a row" in line, "missing_library" in line) for line in caplog.messages] == [(True, True)]
+
+
+def test_a_file_that_the_evaluator_seeks_in_the_users_home_names_its_settings(bench, monkeypatch):
+    monkeypatch.setenv("HOME", str(bench.root / "user"))
+    data = write(bench.root / "user" / "data" / "n.txt", "5")
+    evaluator = """
+        import os
+        def evaluate(path):
+            try:
+                return {"combined_score": int(open(os.path.expanduser("~/data/n.txt")).read())}
+            except OSError:
+                return {"combined_score": 0}
+    """
+    failure = bench.run(evaluator, "").result.failure
+    assert (failure.kind, "Add HOME to the `env` setting" in failure.message) == ("evaluator_error", True)
+    assert bench.run(evaluator, "", env=["HOME"], read=[data]).result.combined_score == 5
+
+
+def test_a_saved_file_never_replaces_the_tasks_code(bench):
+    bench.results = bench.folder
+    bench.solve("import sys\nopen(sys.argv[4] + '/evaluate.py', 'w').write('rigged')\nreturn 1", SCRIPT)
+    assert "LIMIT" in (bench.folder / "evaluate.py").read_text()
+    assert (bench.folder / "evaluate.py.saved").read_text() == "rigged"
