@@ -64,15 +64,17 @@ class History:
         mean_gain = np.bincount(family, self._ranked(gains, children)) / np.bincount(family)
         score = self._ranked(self._score[parents], parents)
         known = [score, score**2, score**3, self._ranked(parents.astype(np.float64), parents)]
-        x, y, taken = residuals(self._ranked(metric[parents], parents), mean_gain, known)
+        values = self._ranked(metric[parents], parents)
+        x, y, _ = residuals(values, mean_gain, known)
         interval = estimate(x, y, self._lineage.walk[parents], "correlation")
+        # Along a chain, any trait that drifts slowly would seem to foretell gains.
+        x, y, taken = residuals(values, mean_gain, known + _inherited(self._lineage.ancestors(parents), values, score))
         return Evidence(*interval, len(parents), *association(x, y, taken, self._permutations))
 
     def _beyond_lineage(self, x: Floats, y: Floats, y_ranks: Floats, chosen: Indices, measure: Measure) -> Evidence:
         """Children resemble their parents, so the test looks only at what each program did not inherit."""
-        ancestor = self._lineage.ancestors(chosen)
-        related = (ancestor >= 0).astype(np.float64)
-        known = [related, related * x[ancestor], related * y_ranks[ancestor]]
+        known = _inherited(self._lineage.ancestors(chosen), x, y_ranks)
+        related = known[0]
         time = self._ranked(chosen.astype(np.float64), chosen)
         # A file that was sorted by score says nothing about time.
         if abs(float(time @ y_ranks)) < 0.999 * float(time @ time):
@@ -90,6 +92,12 @@ class History:
 def floats(column: Column) -> Floats:
     """A column with NaN for its gaps."""
     return np.array(column, np.float64)
+
+
+def _inherited(ancestor: Indices, *traits: Floats) -> list[Floats]:
+    """Whether each program has an ancestor, then that ancestor's traits."""
+    related = (ancestor >= 0).astype(np.float64)
+    return [related, *(related * trait[ancestor] for trait in traits)]
 
 
 def _recent(values: Floats, group: Indices, count: int = 8) -> Floats:

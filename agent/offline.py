@@ -59,7 +59,7 @@ class Replay:
                     f"The task {task!r} has no stored outputs. Evaluate some programs, or recover the outputs of a"
                     " saved run with `auxeval import PATH --task NAME --evaluator FILE`."
                 )
-            self._runner = Runner(opened.enter_context(Workers()), sandbox=sandbox)
+            self._runner = opened.enter_context(Runner(opened.enter_context(Workers()), sandbox=sandbox))
             self.module = chosen_module(self._store, self._runner, task, None if module is None else str(module))
             self._opened = opened.pop_all()
 

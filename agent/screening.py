@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..cache.evaluations import Row
+from ..harness.result import AUX_PREFIX
 
 MIN_OUTPUTS = 20
 """Distinct outputs that it takes to call a metric constant, duplicate or informative."""
@@ -47,8 +48,9 @@ def distinct(rows: Iterable[Row]) -> list[Row]:
 
 
 def columns(rows: Sequence[Row], declared: Iterable[str] = ()) -> dict[str, Column]:
-    """The values of every metric that was declared or that a row holds."""
-    names = dict.fromkeys(itertools.chain(declared, *(row.measurement.metrics for row in rows)))
+    """The values of every metric that was declared or that a row names."""
+    failed = (name for row in rows for name in row.measurement.errors if name.startswith(AUX_PREFIX))
+    names = dict.fromkeys(itertools.chain(declared, *(row.measurement.metrics for row in rows), failed))
     return {
         name: [None if (value := row.measurement.metrics.get(name)) is None else rounded(value) for row in rows]
         for name in names

@@ -27,8 +27,8 @@ def report(
     from ..workbench.report import render_report
     from ..workbench.report_data import gather
 
-    with Store() as store, Workers() as workers:
-        runner = Runner(workers, sandbox=bool(settings.get("sandbox", True)))
+    sandbox = bool(settings.get("sandbox", True))
+    with Store() as store, Workers() as workers, Runner(workers, sandbox=sandbox) as runner:
         gathered = gather(store, runner, task, module, None if run is None else find_run(store, task, run))
     write_page(html, render_report(gathered))
     say(f"Wrote {html}")

@@ -19,6 +19,8 @@ class Unreadable(Exception):
 
 def _as_text(value: object) -> object:
     """Data frames save whole numbers as 7.0 in a column that has gaps."""
+    if isinstance(value, str):
+        value.encode()  # Raises for half of a surrogate pair, which JSON allows and the store doesn't.
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return str(value) if type(value) is int else value

@@ -4,7 +4,7 @@ import pytest
 from auxeval.agent.inference import holm
 from auxeval.agent.ranking import rank
 from auxeval.harness.result import Definition
-from support.histories import inherited, random_parents, real_parents, real_records, rows_of, shuffled
+from support.histories import inherited, random_parents, real_records, real_rows, rows_of, shuffled
 
 
 @pytest.fixture
@@ -19,19 +19,6 @@ def judged(rows, **directions):
 
 def finds_something(rows):
     return any(ranked.verdict == "informative" for ranked in rank(rows, {}))
-
-
-def real_rows(**more):
-    records = real_records()
-    radii = np.array([record["program_output"]["radii"] for record in records])
-    centers = np.array([record["program_output"]["centers"] for record in records])
-    metrics = {"sum": radii.sum(1), "spread": radii.std(1), "smallest": radii.min(1), "x": centers[..., 0].mean(1)}
-    return rows_of(
-        [record["combined_score"] for record in records],
-        metrics | more,
-        correct=[record["correct"] for record in records],
-        parents=real_parents(records),
-    )
 
 
 def test_each_kind_of_metric_gets_its_verdict(rng):
@@ -83,10 +70,11 @@ def test_shuffled_scores_rarely_give_anything_informative(rng):
     assert sum(finds_something(shuffled(rng, rows)) for _ in range(100)) <= 5
 
 
-def test_traits_that_only_run_in_families_are_rarely_informative(rng):
+@pytest.mark.parametrize("reach", [1, 10], ids=["a chain", "a tree"])
+def test_traits_that_only_run_in_families_are_rarely_informative(rng, reach):
     found = strongly_correlated = 0
     for _ in range(100):
-        parents = random_parents(rng, 120)
+        parents = random_parents(rng, 120, reach)
         score, traits = inherited(rng, parents), {f"m{n}": inherited(rng, parents) for n in range(3)}
         found += finds_something(rows_of(score, traits, parents=parents))
         strongly_correlated += any(abs(np.corrcoef(score, trait)[0, 1]) > 0.3 for trait in traits.values())
