@@ -118,7 +118,7 @@ class Agent:
                 source = "generated"
             else:
                 source = "builtin"
-                module = self._versions.builtin(work.runner, name, work.sample, work.roles)
+                module = self._builtin(work)
             if work.roles.get(USED) != Holder(module.id):
                 self._note_used(name, source, module)
         except UsageError as error:
@@ -155,14 +155,14 @@ class Agent:
             self._background.start((name, "refresh"), refresh)
         return module
 
+    def _builtin(self, work: _Work) -> Module:
+        return self._versions.builtin(work.runner, work.stored.name, work.task.revision, work.sample, work.roles)
+
     def _static(self, work: _Work, *, builtin: bool) -> list[Module]:
         found: list[Module] = []
         for path in work.task.settings.static or [None] * builtin:
             try:
-                if path:
-                    found.append(self._from_file(work, path))
-                else:
-                    found.append(self._versions.builtin(work.runner, work.stored.name, work.sample, work.roles))
+                found.append(self._from_file(work, path) if path else self._builtin(work))
             except UsageError as error:
                 _report(work, "static", str(error))
         return found

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..cache.evaluations import Sample
 from ..cache.modules import Module
+from ..harness.result import AUX_PREFIX
 from .runner import Runner
 
 MAX_METRICS = 12
@@ -56,8 +57,9 @@ def builtin_code(output: object) -> str:
     rows: dict[str, str] = {}
     for place, rank in sorted((place, rank) for rank, place in ranked[:MAX_METRICS]):
         path, statistic = parts[place].path, parts[place].statistics[rank]
-        name = "_".join([_stem(path), statistic]).removesuffix("_value")
-        name = f"{name}_{len(rows)}" if name in rows else name
+        name = re.sub(f"^({AUX_PREFIX})+", "", f"{_stem(path)}_{statistic}".removesuffix("_value"))
+        while name in rows:
+            name += f"_{len(rows)}"
         where = "output" + "".join(f"[{step!r}]" for step in path) if path else "the output"
         rows[name] = f"    {name!r}: ({path!r}, {statistic!r}, {_MEANINGS[statistic].format(where)!r}),\n"
     template = Path(__file__).with_name("builtin.py.j2").read_text(encoding="utf-8")
@@ -83,7 +85,7 @@ def _parts(output: Any) -> Iterator[_Part]:
 def _fields(value: Any) -> Sequence[Step]:
     """The keys or places of a record. Data and trees have none."""
     kind: Any = type(value)  # pyright: ignore[reportUnknownVariableType]
-    if kind is dict and len(value) <= _MAX_FIELDS and not _is_tree(value):
+    if kind is dict and len(value) <= _MAX_FIELDS and not _is_tree(value, frozenset(value)):
         return list(value) if all(isinstance(key, str) and len(key) <= 60 for key in value) else []
     if kind in (tuple, list) and len(value) <= _MAX_TUPLE:
         return range(len(value)) if kind is tuple or len({_shape(item) for item in value}) > 1 else []
@@ -97,15 +99,17 @@ def _shape(value: Any) -> object:
     return type(value).__name__, _shape(value[0]) if isinstance(value, list) and value else None
 
 
-def _is_tree(node: dict[Any, Any]) -> bool:
-    """Whether a dict's children repeat one of its keys, and have children themselves."""
-    children: Iterator[Any] = (
-        child for value in node.values() for child in (value[:_GLANCE] if type(value) is list else [value])
+def _is_tree(node: Any, keys: frozenset[object], levels: int = 2) -> bool:
+    """Whether one of a dict's keys comes again in a child, and in a child of that."""
+    lists: list[Any] = [value[:_GLANCE] if type(value) is list else [value] for value in node.values()]
+    children = itertools.islice(itertools.chain.from_iterable(lists), _GLANCE)
+    return not levels or any(
+        _is_tree(child, shared, levels - 1) for child in children if (shared := keys.intersection(_keys(child)))
     )
-    return any(
-        type(child) is dict and node.keys() & child.keys() and {dict, list} & set(map(type, child.values()))  # pyright: ignore
-        for child in children
-    )
+
+
+def _keys(value: Any) -> Any:
+    return value.keys() if hasattr(value, "keys") and len(value) <= _MAX_FIELDS else ()
 
 
 def _is_number(value: Any) -> bool:

@@ -12,6 +12,7 @@ import logging
 import math
 import numbers
 import random
+import resource
 import signal
 import sys
 import time
@@ -57,12 +58,15 @@ def serve(channel: Channel) -> None:
     sys.stdout = sys.stderr = _Nowhere()
     logging.disable()
     warnings.simplefilter("ignore")
+    # The host limits resident memory. This wider limit refuses an absurd allocation at once, and so with its line.
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_DATA, (2 * policy.MEMORY_MB << 20,) * 2)
     with contextlib.suppress(EOFError):
         (code, seconds), _ = channel.receive()
         try:
             session = _Session(policy.compile_module(code), seconds)
         except policy.ModuleRefused as refused:
-            channel.send([_failure(refusal.line, refusal.message) for refusal in refused.refusals])
+            channel.send([_failure(refusal.line, refusal.message) for refusal in refused.refusals[:50]])
             return
         channel.send([])
         while True:
@@ -206,4 +210,6 @@ def _number(value: Any) -> float | str:
         number = float(cast("float", value))
     except OverflowError:
         return "it is too large for a float"
+    except ValueError:  # A signalling NaN.
+        number = math.nan
     return number if math.isfinite(number) else f"it is {number}, not a finite number"

@@ -139,8 +139,8 @@ def _attrgetter(*paths: str) -> Callable[[object], object]:
         return operator.attrgetter(*paths)
 
     def get(target: object) -> object:
-        values = tuple(functools.reduce(_getattr, str.split(path, "."), target) for path in paths)
-        return values if len(values) > 1 else values[0]
+        values = [functools.reduce(_getattr, str.split(path, "."), target) for path in paths]
+        return tuple(values) if len(values) > 1 else values[0]
 
     return get
 

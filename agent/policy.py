@@ -86,14 +86,14 @@ def compile_module(code: str) -> Compiled:
     """Raises `ModuleRefused`."""
     if len(code.encode(errors="replace")) > MAX_BYTES:
         raise ModuleRefused([Refusal(None, f"it is larger than the limit of {MAX_BYTES:,} bytes")])
+    warnings.filterwarnings("ignore", module=FILE_NAME)
     try:
-        with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
-            tree = ast.parse(code, FILE_NAME)
-            policy = _Policy(tree)
-            policy.visit(tree)
-            if policy.refusals:
-                raise ModuleRefused(sorted(policy.refusals, key=lambda refusal: refusal.line or 0))
-            compiled = compile(ast.fix_missing_locations(tree), FILE_NAME, "exec", dont_inherit=True)
+        tree = ast.parse(code, FILE_NAME)
+        policy = _Policy(tree)
+        policy.visit(tree)
+        if policy.refusals:
+            raise ModuleRefused(sorted(policy.refusals, key=lambda refusal: refusal.line or 0))
+        compiled = compile(ast.fix_missing_locations(tree), FILE_NAME, "exec", dont_inherit=True)
     except SyntaxError as error:
         raise ModuleRefused([Refusal(error.lineno, f"{type(error).__name__}: {error.msg}")]) from None
     except ValueError as error:

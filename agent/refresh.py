@@ -1,5 +1,6 @@
 """Replacing a generated module with a new version, if that does better on the task's history."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +14,6 @@ from ..harness.errors import UsageError
 from .authoring import PROMPT_SAMPLES, Recipe, new_version, turn
 from .replay import replay
 from .runner import Runner
-from .screening import columns, distinct, screen
 
 if TYPE_CHECKING:
     from .ranking import Ranked
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 WINDOW = 20
 """Evaluations without a better program that make a stall, and the least that lie between two refreshes."""
 MIN_WORKING = 2
-_SCREENED = 3 * WINDOW
 _MAX_CODE = 6000
 _REFRESHED = "refresh"
 """In place of a recipe, in the record of the last request."""
@@ -63,15 +62,14 @@ def reason_to_refresh(store: Store, task: str, run: Run) -> str | None:
     series = store.evaluations.series(task, run.name, run.revision, run.module.id)
     if series is None or series.length < WINDOW:
         return None
-    rows = store.evaluations.latest(series, _SCREENED)
-    window_start = rows[-WINDOW:][0].evaluation
+    window_start = store.evaluations.latest(series, WINDOW)[0].evaluation
     if (asked := store.modules.asked(task, _REFRESHED)) and asked.created > window_start.created:
         return None
     best = store.evaluations.best(task, run.name, run.revision)
     if best and best.number < window_start.number:
         return f"The score has not improved in the last {WINDOW} evaluations."
-    metrics = columns(kept := distinct(rows), run.module.definitions)
-    working = len(metrics) - len(screen(kept, metrics))
+    metrics = run.module.definitions.keys()
+    working = len(metrics - series.muted.keys())
     if working < min(MIN_WORKING, len(metrics)):
         return f"Only {working} of the {len(metrics)} metrics still tell programs apart."
     return None
@@ -80,7 +78,10 @@ def reason_to_refresh(store: Store, task: str, run: Run) -> str | None:
 def refresh_if_due(store: Store, runner: Runner, task: StoredTask, recipe: Recipe, run: Run) -> None:
     with turn(store, task.name):
         if reason := reason_to_refresh(store, task.name, run):
-            _refresh(store, runner, task, recipe, reason, run.name)
+            try:
+                _refresh(store, runner, task, recipe, reason, run.name)
+            except UsageError as error:
+                logging.getLogger("auxeval").warning("The metrics of %s were not refreshed: %s", task.name, error)
 
 
 def refresh(store: Store, runner: Runner, task: StoredTask, recipe: Recipe) -> Refreshed:

@@ -32,7 +32,7 @@ class Outcome(BaseModel):
     definitions: dict[_Name, dict[_Name, _Text]] = Field(
         default_factory=dict[str, dict[str, str]], max_length=policy.MAX_METRICS
     )
-    line: int | None = Field(None, gt=0, le=policy.MAX_BYTES)
+    line: int | None = Field(default=None, gt=0, le=policy.MAX_BYTES)
     message: _Text | None = None
 
     @property

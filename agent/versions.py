@@ -50,15 +50,14 @@ class Versions:
             raise NoVersion(errand.error)
         return self._store.modules.roles(task.name)[recipe.id]
 
-    def builtin(self, runner: Runner, task: str, sample: Sample, roles: Mapping[str, Holder]) -> Module:
-        """The task's builtin module. Like a generated one, it is made again at the first correct output."""
-        modules = self._store.modules
-        if not (holder := _good_for(sample, roles.get(BUILTIN))):
+    def builtin(self, runner: Runner, task: str, revision: str, sample: Sample, roles: Mapping[str, Holder]) -> Module:
+        """The builtin module: made again at the first correct output, and after an edit that may reshape outputs."""
+        modules, role = self._store.modules, f"{BUILTIN} {revision}"
+        if not (holder := _good_for(sample, roles.get(role))):
             with self._builtin_lock:
-                if not (holder := _good_for(sample, modules.roles(task).get(BUILTIN))):
-                    samples = with_history(self._store, task, sample)
-                    module = keep(self._store, runner, task, builtin_module(runner, samples), samples)
-                    modules.assign(task, holder := Holder(module.id, provisional=not samples[0].correct), BUILTIN)
+                if not (holder := _good_for(sample, modules.roles(task).get(role))):
+                    module = keep(self._store, runner, task, builtin_module(runner, [sample]), [sample])
+                    modules.assign(task, holder := Holder(module.id, provisional=not sample.correct), role, BUILTIN)
         return modules.get(task, holder.module)
 
     def _generate(self, runner: Runner, task: StoredTask, recipe: Recipe, sample: Sample) -> None:

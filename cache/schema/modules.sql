@@ -12,7 +12,7 @@ CREATE TABLE modules (
 
 CREATE TABLE module_roles (
     task TEXT NOT NULL,
-    role TEXT NOT NULL,             -- pinned, used, generated, builtin, or a recipe: a model, template and policy
+    role TEXT NOT NULL,             -- pinned, used, generated, builtin [REVISION], or a hash of model, template and policy
     module TEXT NOT NULL,
     provisional INTEGER NOT NULL,   -- made from incorrect outputs alone
     PRIMARY KEY (task, role),
