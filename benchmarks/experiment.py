@@ -93,8 +93,6 @@ def evolve(folder: Path, seed: int, auxiliary: bool, arguments: list[str]) -> No
     with open(folder / "console.log", "a") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
-    import shinka.core  # noqa: F401  It loads .env over the environment, so it comes first.
-
     os.environ["AUXEVAL_HOME"] = str(folder / "store")
     os.environ.pop("AUXEVAL_URL", None)
     random.seed(seed)
@@ -107,7 +105,10 @@ def run_once(out: Path, seed: int, arm: str, generations: int, arguments: list[s
     if not (saved := folder / "outcome.json").exists():
         print(f"Seed {seed}, {arm} auxiliary feedback", file=sys.stderr, flush=True)
         folder.mkdir(parents=True, exist_ok=True)
-        process = multiprocessing.get_context("spawn").Process(
+        context = multiprocessing.get_context("forkserver")
+        # It takes seconds, and it loads .env over the environment, so it must come before a run sets its own.
+        context.set_forkserver_preload(["shinka.core"])
+        process = context.Process(
             target=evolve, args=(folder, seed, arm == "with", [*arguments, "--num_generations", str(generations)])
         )
         process.start()

@@ -5,8 +5,9 @@ import threading
 from pydantic import ValidationError
 
 from ..harness.errors import UsageError
+from ..harness.program import read_program
 from ..service import results
-from ..service.client import AuxiliaryConfig, Client, EvaluateRequest, EvaluationConfig, Refused
+from ..service.client import AuxiliaryConfig, Client, EvaluateRequest, EvaluationConfig, ProgramFile, Refused
 from ..service.pipeline import Evaluation, Request
 
 PATIENCE_SECONDS = 30.0
@@ -48,7 +49,17 @@ class Remote:
                 if refusal.field not in _PLACES:
                     raise
                 self._shares_disk = False
-        return self._client.submit(body.model_copy(update=dict.fromkeys(_PLACES)).inline(request.program)), True
+        return self._client.submit(_inline(body.model_copy(update=dict.fromkeys(_PLACES)), request)), True
+
+
+def _inline(body: EvaluateRequest, request: Request) -> EvaluateRequest:
+    """A file takes along the files beside it that it imports, which it could read here too."""
+    if request.program.is_dir():
+        return body.inline(request.program)
+    program = read_program(request.program, request.task.folder)
+    files = {file.path.relative_to(program.path.parent).as_posix(): file.data for file in program.files}
+    sent = tuple(ProgramFile.of(name, data) for name, data in files.items())
+    return body.model_copy(update={"program_files": sent, "program_main": program.path.name})
 
 
 def _body(request: Request) -> EvaluateRequest:

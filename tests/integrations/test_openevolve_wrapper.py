@@ -34,10 +34,10 @@ CASCADE = """
         return EvaluationResult({"fill": sum(weights_of(path)) / LIMIT}, {"hint": "add a weight"})
 
     def evaluate_stage2(path):
-        return {"second": 0.9}
+        return {"second": 0.8 + weights_of(path)[0] / 100}
 
     def evaluate_stage3(path):
-        return {"third": 0.1}
+        return {"third": len(weights_of(path)) / 10}
 """
 
 
@@ -56,12 +56,12 @@ def wrapped_task(tmp_path, evaluator):
     return task
 
 
-def load(file, dimensions=("complexity",), **options):
+def load(file, dimensions=(), **options):
     from openevolve.config import DatabaseConfig, EvaluatorConfig
     from openevolve.database import ProgramDatabase
     from openevolve.evaluator import Evaluator
 
-    database = ProgramDatabase(DatabaseConfig(feature_dimensions=list(dimensions)))
+    database = ProgramDatabase(DatabaseConfig(feature_dimensions=["complexity", *dimensions]))
     return Evaluator(EvaluatorConfig(max_retries=0, **options), str(file), database=database)
 
 

@@ -214,7 +214,7 @@ def test_an_evaluator_that_breaks_midway_stops_the_run_and_the_run_can_resume(tm
 
     (task / "evaluate.py").write_text(SHINKA_EVALUATOR)
     attach(make_runner(task, generations=4)).run()
-    assert [row["correct"] for row in programs(runner)] == [True] * 4
+    assert [(row["generation"], row["correct"]) for row in programs(runner)] == [(0, True), (1, True), (3, True)]
 
 
 @pytest.mark.parametrize("weights", ["None", "'text'", "[", "exit()", "[float('nan')]", "[11]"])
