@@ -9,6 +9,9 @@ from ..harness.errors import nearest
 from ..harness.settings import Settings
 from .records import MAX_REQUEST_BYTES, AuxiliaryConfig, EvaluateRequest, EvaluationConfig, ProgramFile, Refused
 
+MAX_VALUES = 100_000
+"""In one body. A tiny value costs the parser hundreds of times its size, so bytes alone are no bound."""
+
 _FIELDS = [
     prefix + name
     for prefix, record in [
@@ -40,6 +43,8 @@ async def read_body(request: Request) -> bytes:
 
 def parse(body: bytes) -> EvaluateRequest:
     """Whatever its Content-Type, since `curl -d` sends JSON as a form."""
+    if _has_too_many_values(body):
+        raise Refused(f"body: it holds more than the limit of {MAX_VALUES:,} values. Put data in a file.", 413, "body")
     try:
         return EvaluateRequest.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:
@@ -51,6 +56,17 @@ def parse(body: bytes) -> EvaluateRequest:
         _unknown(field) if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ") + "."
     )
     raise Refused(f"{field}: {why}", 422, field)
+
+
+def _has_too_many_values(body: bytes) -> bool:
+    """Counts the commas and brackets outside strings."""
+    if len(body) <= MAX_VALUES:
+        return False
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if unescaped.count(b'"') > 4 * MAX_VALUES:
+        return True
+    structure = b"".join(unescaped.split(b'"')[::2])
+    return sum(map(structure.count, (b",", b"[", b"{"))) > MAX_VALUES
 
 
 def _unknown(field: str) -> str:

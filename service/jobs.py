@@ -17,7 +17,7 @@ from ..harness.result import Result
 from .monitoring import Monitor
 from .pipeline import Evaluation, Pipeline, Request
 from .records import EvaluateRequest, Job, Refused
-from .root import Root
+from .root import Checked, Root
 from .slots import Slots
 
 MAX_STARTS = 10
@@ -35,6 +35,8 @@ class _Live:
 
     id: str
     task: str
+    checked: Checked | None
+    """Kept only by a job that starts at once. Links and settings may change while one is queued."""
     reply: str | None = None
     started: bool = False
     since: float = field(default_factory=time.monotonic)
@@ -86,7 +88,7 @@ class JobQueue:
                 return known
             self._check_room(job.task_key)
             self._jobs.add(job, checked.request.model_dump_json())
-            self._enqueue(job)
+            self._enqueue(job, checked)
         self.monitor.accepted.inc()
         return job.id
 
@@ -152,11 +154,13 @@ class JobQueue:
             if self._slots.queued_of(task) >= self._max_queue or self.queued >= MAX_FULL_QUEUES * self._max_queue:
                 raise Refused("The queue is full. Send the job again later, or raise the server's --max-queue.", 429)
 
-    def _enqueue(self, job: StoredJob) -> None:
+    def _enqueue(self, job: StoredJob, checked: Checked | None = None) -> None:
         with self._changed:
-            self._live[job.id] = _Live(job.id, job.task_key)
+            live = self._live[job.id] = _Live(job.id, job.task_key, checked)
             self._slots.add(job.task_key, job.id)
             self._start_next()
+            if not live.started:
+                live.checked = None
 
     def _start_next(self) -> None:
         while not self.draining and (job_id := self._slots.take()):
@@ -195,7 +199,8 @@ class JobQueue:
                 f"The server died {MAX_STARTS} times while this job ran, so it was not started again. "
                 "If the machine ran out of memory, lower memory_mb or --workers."
             )
-        with self._root.opened(job.id, EvaluateRequest.model_validate_json(started.request)) as request:
+        checked = job.checked or self._root.check(EvaluateRequest.model_validate_json(started.request))
+        with self._root.opened(job.id, checked) as request:
             return _reply(self._pipeline.evaluate(self._with_threads(request), job.cancel, free_slot))
 
     def _with_threads(self, request: Request) -> Request:

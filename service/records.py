@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonVal
 
 from ..harness.errors import UsageError
 from ..harness.result import Record, Result
+from ..harness.sandbox.visibility import task_files
 from ..harness.settings import Kind
 
 JOBS_ROUTE = "/api/v1/evaluate"
@@ -89,7 +90,10 @@ class EvaluationConfig(Record):
     kind: Kind | None = Field(default=None, description="The evaluator's kind, if not the detected one.")
     threads: int | None = Field(default=None, gt=0, le=1024, description="Threads for BLAS and OpenMP.")
     cascade_thresholds: tuple[float, ...] | None = Field(
-        default=None, max_length=16, description="OpenEvolve's thresholds. An empty list calls evaluate alone."
+        default=None,
+        max_length=16,
+        fail_fast=True,
+        description="OpenEvolve's thresholds. An empty list calls evaluate alone.",
     )
 
 
@@ -106,7 +110,11 @@ class EvaluateRequest(Record):
 
     program_path: PathText | None = Field(default=None, description="A file or folder. Relative: from experiment_root.")
     program_files: tuple[ProgramFile, ...] | None = Field(
-        default=None, min_length=1, max_length=MAX_FILES, description="The program itself, where no disk is shared."
+        default=None,
+        min_length=1,
+        max_length=MAX_FILES,
+        fail_fast=True,
+        description="The program itself, where no disk is shared.",
     )
     program_is_folder: bool = Field(
         default=False, description="Give the evaluator a folder even if program_files holds one file."
@@ -126,11 +134,12 @@ class EvaluateRequest(Record):
     auxiliary_config: AuxiliaryConfig = AuxiliaryConfig()
 
     def inline(self, program: Path) -> Self:
-        """This request, carrying a file or folder of this machine in place of `program_path`."""
+        """This request, carrying a file or folder of this machine in place of `program_path`. Secrets stay behind."""
         is_folder = program.is_dir()
+        program = program.resolve() if is_folder else program
         base = program if is_folder else program.parent
         try:
-            paths = sorted(filter(Path.is_file, program.rglob("*"))) if is_folder else [program]
+            paths = task_files(program) if is_folder else [program]
             if not 0 < len(paths) <= MAX_FILES or sum(path.stat().st_size for path in paths) > MAX_REQUEST_BYTES:
                 raise UsageError(
                     f"Can't send the program {program}: it must hold 1 to {MAX_FILES:,} files, "

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import cast
 
+from ..agent.resolve import PINNED_FILE
 from ..harness.errors import UsageError
 from ..harness.task import Task, load_task
 from .access import token_file
@@ -43,6 +44,8 @@ class Root:
         paths: dict[str, Path] = {}
         if request.experiment_root is not None:
             paths["experiment_root"] = self._folder(self.folder, request.experiment_root, "experiment_root")
+            if os.path.islink(pinned := paths["experiment_root"] / PINNED_FILE):
+                self._inside(self.folder, str(pinned), "experiment_root")
         base = paths.get("experiment_root", self.folder)
         if request.results_dir is not None:
             paths["results_dir"] = self._folder(base, request.results_dir, "results_dir")
@@ -57,10 +60,9 @@ class Root:
         return Checked(request, self._task(request))
 
     @contextmanager
-    def opened(self, job_id: str, request: EvaluateRequest) -> Generator[Request]:
-        """The pipeline's request. Paths are checked again, as links may have changed while the job was queued."""
-        checked = self.check(request)
-        request, auxiliary = checked.request, request.auxiliary_config
+    def opened(self, job_id: str, checked: Checked) -> Generator[Request]:
+        """The pipeline's request. An inline program is on disk while it is open."""
+        request, auxiliary = checked.request, checked.request.auxiliary_config
         inline = self._inline / job_id
         try:
             yield Request(

@@ -3,6 +3,7 @@
 import fcntl
 import logging
 import os
+import resource
 import signal
 import socket
 import threading
@@ -14,6 +15,7 @@ from types import FrameType
 
 import uvicorn
 
+from ..agent.authoring import Recipe
 from ..harness.errors import UsageError
 from ..harness.settings import load_settings
 from .access import ensure_token, is_loopback
@@ -24,6 +26,8 @@ from .pipeline import Pipeline
 from .root import Root
 
 CLUSTER_WORKERS = 64
+OPEN_FILES = 10_240
+"""Each waiting client holds one. Shells often allow 256 or 1,024, and macOS no more than this."""
 
 log = logging.getLogger("auxeval")
 
@@ -44,8 +48,12 @@ def serve(options: ServerOptions, on_ready: Callable[[str], None]) -> None:
     folder = options.root.expanduser().resolve()
     if not folder.is_dir():
         raise UsageError(f"The root {options.root} is not a folder. Give --root the one that holds your tasks.")
-    load_settings(None, options.settings)
+    settings = load_settings(None, options.settings)
+    if settings.model:
+        # A mistyped model or template is refused now, and not in every result.
+        Recipe.of(settings.model, settings)
     token = ensure_token()
+    _allow_open_files()
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(options.host, options.port))
         host = f"[{options.host}]" if ":" in options.host else options.host
@@ -58,6 +66,12 @@ def serve(options: ServerOptions, on_ready: Callable[[str], None]) -> None:
         queue = JobQueue(pipeline, root, workers=workers, max_queue=options.max_queue, threads=threads)
         stack.callback(queue.drain)
         _DrainingServer(queue, token, lambda: on_ready(url)).run([listener])
+
+
+def _allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < OPEN_FILES:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < OPEN_FILES else OPEN_FILES, hard))
 
 
 def _pipeline(dask: str | None) -> Pipeline:

@@ -14,6 +14,7 @@ from auxeval.cache.store import Store
 from auxeval.harness.errors import UsageError
 from auxeval.service.client import AsyncClient, Client, Refused, Unreachable
 from auxeval.service.cores import cores
+from auxeval.service.intake import MAX_VALUES
 from auxeval.service.records import JOBS_ROUTE, MAX_REQUEST_BYTES
 from support.model_server import ModelServer
 from support.served import Gate, body, make_task, request, value
@@ -35,7 +36,7 @@ def server(tmp_path_factory):
     write(root / "linking" / "main.py", PROGRAM)
     write(base / "outside" / "main.py", PROGRAM)
     (root / "link").symlink_to(base / "outside")
-    (root / "linking" / "more.py").symlink_to(base / "outside" / "main.py")
+    (root / "linking" / "auxiliary_metrics.py").symlink_to(base / "outside" / "main.py")
     (root / "loop").symlink_to("loop")
     unset = dict.fromkeys(["AUXEVAL_MODEL", "AUXEVAL_BASE_URL", "OMP_NUM_THREADS"])
     with Server(root, "--workers", 2, env={"AUXEVAL_HOME": root / "data", **unset}) as started:
@@ -101,7 +102,10 @@ def test_inline_files_arrive_byte_for_byte_and_are_removed(server, client, tmp_p
     (tmp_path / "dé ta").mkdir()
     (tmp_path / "dé ta/x").write_bytes(b"\xff\x00\r\n")
     (tmp_path / "main.py").write_bytes(b"\xef\xbb\xbf" + code.encode())
-    job = client.evaluate(request().inline(tmp_path))
+    (tmp_path / ".env").write_text("KEY=made-up")
+    sent = request().inline(tmp_path)
+    assert [file.path for file in sent.program_files] == ["dé ta/x", "main.py"]
+    job = client.evaluate(sent)
     assert (value(job), job.evaluation_result.public_metrics["folder"]) == ([255, 0, 13, 10], True)
     assert list((server.root / "data/inline").iterdir()) == []
 
@@ -164,7 +168,8 @@ EVALUATOR = "evaluation_config.primary_evaluator"
     [
         (body(program_path="../outside/main.py"), 403, "program_path", "--root"),
         (body(program_path="link/main.py"), 403, "program_path", "outside"),
-        (body(program_path="linking"), 403, "program_path", "more.py"),
+        (body(program_path="linking"), 403, "program_path", "outside"),
+        (body(experiment_root="linking"), 403, "experiment_root", "auxiliary_metrics.py"),
         (body(program_path="data/store.sqlite"), 403, "program_path", "own data"),
         (body(program_path="."), 403, "program_path", "own data"),
         (body(program_path="absent.py"), 422, "program_path", "no file"),
@@ -232,6 +237,13 @@ def test_a_body_past_the_limit_is_refused_whether_or_not_it_says_its_size(http):
     whole = http.post(JOBS_ROUTE, content=bytes(MAX_REQUEST_BYTES + 1))
     streamed = http.post(JOBS_ROUTE, content=(bytes(1 << 20) for _ in range((MAX_REQUEST_BYTES >> 20) + 1)))
     assert (whole.status_code, streamed.status_code, streamed.json()["field"]) == (413, 413, "body")
+
+
+def test_a_body_with_too_many_values_is_refused_but_commas_in_a_program_are_text(http, client):
+    many = http.post(JOBS_ROUTE, json=body(program_files=[{}] * MAX_VALUES))
+    assert (many.status_code, "values" in many.json()["error"]) == (413, True)
+    text = '\\"' + ",[" * MAX_VALUES
+    assert value(client.evaluate(request(f"return len({text!r})"))) == len(text)
 
 
 def test_a_link_made_while_the_job_was_queued_is_still_refused(server, client):

@@ -158,7 +158,14 @@ def test_local_clients_find_the_token_and_no_second_server_shares_the_store_or_p
         assert (clash.returncode, "--port" in clash.stderr) == (2, True)
 
 
-@pytest.mark.parametrize(("options", "words"), [(["--root", "absent"], "not a folder"), (["--timeout", 0], "timeout")])
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--root", "absent"], "not a folder"),
+        (["--timeout", 0], "timeout"),
+        (["--model", "openai/x", "--template", "absent"], "absent"),
+    ],
+)
 def test_bad_options_stop_the_server_at_its_start(root, options, words):
     done = auxeval("serve", "--port", 0, *options, cwd=root, env={"AUXEVAL_TOKEN": "token"})
     assert (done.returncode, words in done.stderr) == (2, True)
