@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from . import access
 from .contract import Contract
+from .errors import UsageError
 from .program import Program
 from .report import Ending, Progress, Report, Test, read_events
 from .result import Failure
@@ -51,14 +52,18 @@ def run(workers: Workers, order: Order) -> Report:
     for _ in range(_ATTEMPTS):
         try:
             with workers.lease(_spec(order.task), _libraries(order), order.cancel) as worker:
-                report, worker_died = _run_once(worker, order)
+                try:
+                    report = _run_once(worker, order)
+                    if worker.alive:
+                        return report
+                except (OSError, UsageError):
+                    if worker.alive:  # Otherwise it took its folders with it.
+                        raise
         except Cancelled:
             return _ended(Failure(kind="cancelled", message="The evaluation was cancelled."))
         except WorkerDied as error:
             message = f"The evaluator's Python did not start: {error}. Check the `python` setting (3.9 or newer)."
             return _ended(Failure(kind="evaluator_error", message=message))
-        if not worker_died:
-            return report
     return _ended(Failure(kind="crashed", message=f"The evaluation lost its worker {_ATTEMPTS} times in a row."))
 
 
@@ -90,14 +95,14 @@ def _libraries(order: Order) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _run_once(worker: Worker, order: Order) -> tuple[Report, bool]:
+def _run_once(worker: Worker, order: Order) -> Report:
     settings = order.task.settings
     report = Report()
     hidden = [*order.hidden, *([order.files_to] if order.files_to else [])]
     confined = access.rulesets(worker, order.task, order.contract, order.program, hidden)
     with contextlib.closing(Job(worker, settings.memory_mb, order.cancel)) as job:
         with confined if settings.sandbox else contextlib.nullcontext({}) as rulesets:
-            job.start(f"{evaluation.__name__}:serve", os.getcwd(), rulesets)
+            job.start(f"{evaluation.__name__}:serve", str(order.task.cwd or os.getcwd()), rulesets)
         job.send(_instructions(worker, order))
         if settings.sandbox:
             access.prepare(worker)
@@ -107,7 +112,7 @@ def _run_once(worker: Worker, order: Order) -> tuple[Report, bool]:
     report.events = read_events(job.events.text(), worker.refused)
     if order.files_to and not job.worker_died:
         move_saved(Path(worker.scratch.results), order.files_to, order.task.folder)
-    return report, job.worker_died
+    return report
 
 
 def _instructions(worker: Worker, order: Order) -> dict[str, object]:

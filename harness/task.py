@@ -20,6 +20,8 @@ class Task:
     settings: Settings
     source: bytes
     """The evaluator's text when the task was loaded."""
+    cwd: Path | None = None
+    """Where the evaluator runs. By default, the caller's working directory."""
 
     @property
     def folder(self) -> Path:

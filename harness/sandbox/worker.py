@@ -88,10 +88,14 @@ class Worker:
             raise UsageError(f"Can't start {spec.python}: {error.strerror}. Check the `python` setting.") from error
 
     @property
+    def alive(self) -> bool:
+        """Between jobs, a worker has nothing to say but that it is gone."""
+        return not self._spoilt and not wait_readable(self.control.fileno(), 0)
+
+    @property
     def usable(self) -> bool:
         """Whether it still runs, and no library that it has loaded has changed on disk."""
-        silent = not self._spoilt and not wait_readable(self.control.fileno(), 0)
-        return silent and all(_changed(path) == then for path, then in self._watched.items())
+        return self.alive and all(_changed(path) == then for path, then in self._watched.items())
 
     def spoil(self) -> None:
         """Give it no other job."""

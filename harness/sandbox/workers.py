@@ -40,8 +40,10 @@ class Workers:
         worker = self._warm(spec, modules, cancel)
         try:
             yield worker
-            with contextlib.suppress(FileNotFoundError):  # A worker that died took its folders with it.
+            try:
                 worker.scratch.empty()
+            except OSError:
+                worker.spoil()
         except BaseException:
             worker.close()
             raise

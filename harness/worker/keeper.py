@@ -22,8 +22,12 @@ def main(control: str, scratch: str) -> None:
         if server == 0:
             ours.close()
             os.dup2(os.open(os.devnull, os.O_RDONLY), _LIFELINE)
-            os.set_inheritable(int(control), False)
-            Server(Channel(socket.socket(fileno=int(control))), theirs).run()
+            # The host's number for it may be too high for select. A copy gets the lowest one free.
+            connection = socket.socket(fileno=os.dup(int(control)))
+            os.close(int(control))
+            # It closes before the folders go, so the host can tell why they went.
+            with connection:
+                Server(Channel(connection), theirs).run()
         else:
             theirs.close()
             os.close(int(control))

@@ -1,4 +1,6 @@
+import contextlib
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -8,6 +10,8 @@ import uuid
 import psutil
 import pytest
 
+from auxeval.harness import ProgramError, load
+from auxeval.harness import running as runs
 from auxeval.harness.primary import Harness
 from auxeval.harness.sandbox.workers import Workers
 from support.cli import COMMAND
@@ -102,9 +106,31 @@ def test_idle_workers_are_evicted_by_number_and_by_age(tmp_path):
 
 
 def test_the_helper_works_when_the_evaluator_is_run_by_hand(tmp_path):
-    from auxeval.harness import ProgramError, load
-
     with load(write(tmp_path / "p.py", "import os\ndef f(n): return n or os.abort()")) as program:
         with pytest.raises(ProgramError, match="SIGABRT"):
             program.call("f", 0)
         assert program.call("f", (1, {2})) == (1, {2})
+
+
+def test_a_worker_starts_while_the_host_holds_many_descriptors(bench):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+    with contextlib.ExitStack() as held:
+        for _ in range(1100):
+            held.enter_context(open(os.devnull))
+        assert bench.value("return 1") == 1
+
+
+def test_a_worker_that_dies_as_its_files_are_moved_loses_none(bench, monkeypatch):
+    server = psutil.Process(bench.value(SERVER, OPENEVOLVE))
+    move = runs.move_saved
+
+    def move_after_a_death(source, *rest):
+        if not gone(server):
+            server.kill()
+            eventually(lambda: not source.exists())
+        move(source, *rest)
+
+    monkeypatch.setattr(runs, "move_saved", move_after_a_death)
+    assert bench.value("import os\nopen(os.environ['HOME'] + '/../results/a', 'w')\nreturn 1", OPENEVOLVE) == 1
+    assert os.listdir(bench.results) == ["a"]
