@@ -12,6 +12,9 @@ from ..harness.task import Task, load_task
 from ..service.pipeline import Evaluation, Pipeline, Request
 
 TIMEOUT_WITHOUT_LIMIT = 3600.0
+RETRY_SECONDS = 1.0
+
+_inherited: list[object] = []
 
 
 class RunStopped(SystemExit):
@@ -44,6 +47,9 @@ class Backend:
             self._busy += 1
         try:
             evaluation = place.evaluate(request, cancel)
+            # One stumble, such as a file caught half saved, must not end a run of hours.
+            if evaluation.result.evaluator_broke and not (cancel or threading.Event()).wait(RETRY_SECONDS):
+                evaluation = place.evaluate(request, cancel)
         finally:
             with self._lock:
                 self._busy -= 1
@@ -59,6 +65,11 @@ class Backend:
             if self._place and not self._busy:
                 self._place.close()
                 self._place = None
+
+    def disown(self) -> None:
+        """In a fork: what is open belongs to the parent, and closing it here would close it there."""
+        _inherited.append(self._place)
+        self._lock, self._place, self._busy = threading.Lock(), None, 0
 
     def _open(self) -> _Place:
         if not _server_chosen():

@@ -29,7 +29,7 @@ _RUN = TypeAdapter(tuple[str, list[str]])
 _backend = Backend()
 atexit.register(_backend.close)
 # A fork must not inherit an open SQLite connection, or pipes to workers that are not its own.
-os.register_at_fork(before=_backend.close)
+os.register_at_fork(before=_backend.close, after_in_child=_backend.disown)
 
 
 def wrap(evaluator: Path | str, **settings: object) -> Callable[..., Any]:

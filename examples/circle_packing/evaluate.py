@@ -33,12 +33,12 @@ def evaluate(program_path):
     try:
         centers, radii = (np.asarray(part, dtype=float) for part in returned)
     except (TypeError, ValueError):
-        return {"combined_score": 0.0, "correct": False, "text_feedback": "pack must return two arrays of numbers."}
+        return {"combined_score": 0.0, "correct": False, "error": "pack must return two arrays of numbers."}
     reason = fault(centers, radii)
     return {
         "combined_score": 0.0 if reason else float(radii.sum()),
         "correct": reason is None,
         "public_metrics": {"num_circles": radii.size},
-        "text_feedback": reason or "",
+        "error": reason,
         "program_output": {"centers": centers, "radii": radii},
     }

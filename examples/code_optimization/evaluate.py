@@ -55,6 +55,6 @@ def evaluate(program_path):
         "combined_score": SIZE / (1000 * runtime) if correct else 0.0,
         "correct": correct,
         "public_metrics": {"milliseconds": 1000 * runtime},
-        "text_feedback": "" if correct else f"The count is wrong on a random list of {SIZE} values.",
+        "error": None if correct else f"The count is wrong on a random list of {SIZE} values.",
         "program_output": {"code": code, "ast": ast.parse(code), "runtime": runtime},
     }

@@ -24,14 +24,14 @@ def evaluate(program_path):
         tour = [range(COUNT).index(city) for city in returned]
     except (TypeError, ValueError):
         reason = f"solve must return a list of indices from 0 to {COUNT - 1}."
-        return {"combined_score": 0.0, "correct": False, "text_feedback": reason}
+        return {"combined_score": 0.0, "correct": False, "error": reason}
     distance = sum(math.dist(cities[tour[i - 1]], cities[city]) for i, city in enumerate(tour))
     correct = sorted(tour) == list(range(COUNT))
     return {
         "combined_score": 1000 / distance if correct else 0.0,
         "correct": correct,
         "public_metrics": {"distance": distance},
-        "text_feedback": "" if correct else "The tour must visit each city exactly once.",
+        "error": None if correct else "The tour must visit each city exactly once.",
         # A metric sees the output alone, so the cities go with it.
         "program_output": {"tour": tour, "distance": distance, "cities": cities},
     }

@@ -33,6 +33,7 @@ def test_circle_packing_shows_slack_and_the_depth_of_an_overlap():
     gap = 0.1 * (math.sqrt(2) - 1)
     assert weak.public_metrics["aux_unused_radius"] == pytest.approx(26 * (1 / 12 - 0.08))
     assert better.combined_score == pytest.approx(2.5 + gap)
+    assert "Circles 6 and 25 overlap." in broken.failure.message
     assert broken.public_metrics["aux_worst_violation"] == pytest.approx(0.05 - gap)
 
 

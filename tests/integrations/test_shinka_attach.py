@@ -217,14 +217,38 @@ def test_an_evaluator_that_breaks_midway_stops_the_run_and_the_run_can_resume(tm
     assert [(row["generation"], row["correct"]) for row in programs(runner)] == [(0, True), (1, True), (3, True)]
 
 
-@pytest.mark.parametrize("weights", ["None", "'text'", "[", "exit()", "[float('nan')]", "[11]"])
-def test_a_bad_program_is_recorded_and_does_not_stop_the_run(tmp_path, make_runner, weights):
-    task = write_task(tmp_path, engines.FUNCTION_EVALUATOR, first=weights)
+def test_an_evaluator_that_stumbles_once_gets_a_second_try(tmp_path, make_runner):
+    (tmp_path / "marks").mkdir()
+    mark = tmp_path / "marks/tried"
+    stumble = f"import os\nif not os.path.exists({str(mark)!r}):\n    os.mkdir({str(mark)!r})\n    raise OSError\n"
+    runner = attach(make_runner(write_task(tmp_path, stumble + SHINKA_EVALUATOR)), write=mark.parent)
 
-    results = first_result(attach(make_runner(task)))
+    assert first_result(runner)["correct"] == {"correct": True}
+    assert mark.exists()
 
-    assert results["correct"] == {"correct": False}
-    json.dumps(results, allow_nan=False)
+
+@pytest.mark.parametrize(
+    "evaluator",
+    [
+        engines.FUNCTION_EVALUATOR,
+        SHINKA_EVALUATOR.replace("except Exception", "except KeyboardInterrupt"),
+        engines.openevolve_evaluator("def evaluate(path): return {'combined_score': sum(weights_of(path))}"),
+    ],
+    ids=["function", "shinka", "openevolve"],
+)
+def test_a_program_that_trips_a_careless_evaluator_is_recorded_and_does_not_stop_the_run(
+    tmp_path, make_runner, evaluator
+):
+    task = write_task(tmp_path, evaluator)
+    runner = attach(make_runner(task))
+    bad = [program(weights) for weights in ("None", "'text'", "[", "exit()", "[float('nan')]")]
+    for code in (*bad, "", "weights = 3", "def weights(needed): return [1]", "import no_such_library"):
+        (task / "initial.py").write_text(code)
+
+        results = first_result(runner)
+
+        assert results["correct"] == {"correct": False}, code
+        json.dumps(results, allow_nan=False)
 
 
 @pytest.mark.parametrize("shared", [True, False], ids=["results under its root", "results elsewhere"])
