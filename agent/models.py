@@ -15,7 +15,7 @@ from ..cache.calls import Message as Message
 from ..harness.errors import UsageError
 from ..harness.files import read_text
 from .prices import given_prices, price_of
-from .providers import KEY_VARIABLE, Answer, Endpoint, ProviderError, ask_anthropic, ask_litellm, ask_openai
+from .providers import KEY_VARIABLE, Answer, Endpoint, ProviderError, ask_anthropic, ask_litellm, ask_openai, import_sdk
 from .reply import MAX_REPLY_CHARACTERS, NoModule, extract_module
 
 TIMEOUT_VARIABLE = "AUXEVAL_MODEL_TIMEOUT"
@@ -23,8 +23,6 @@ DEFAULT_TIMEOUT = 300
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 _MAX_DETAIL = 400
-
-Provider = Callable[[Endpoint, Sequence[Message]], Answer]
 
 
 class Model(Protocol):
@@ -46,16 +44,15 @@ def load_model(name: str, base_url: str | None = None) -> Model:
     if base_url and not re.fullmatch(r"https?://[^\s/]\S*", base_url):
         raise UsageError("The base URL must start with http:// or https://, as in http://127.0.0.1:8080/v1.")
     given_prices()  # A mistake in them must show before a call is paid for.
-    sdks: dict[str, Provider] = {"openai": ask_openai, "anthropic": ask_anthropic, "file": _read_reply}
-    fallback = ask_openai if base_url and not slash else ask_litellm
-    endpoint = Endpoint(name, base_url or None, _timeout())
-    return _Model(endpoint, sdks.get(provider, fallback) if slash else fallback)
+    if not (slash and provider in _PROVIDERS):
+        provider = "openai" if base_url and not slash else "litellm"
+    return _Model(Endpoint(name, base_url or None, _timeout()), provider)
 
 
 @dataclass(frozen=True)
 class _Model:
     endpoint: Endpoint
-    provider: Provider
+    provider: str
 
     @property
     def name(self) -> str:
@@ -65,7 +62,10 @@ class _Model:
         call = Call(model=self.name, messages=tuple(messages))
         start = time.monotonic()
         try:
-            call = self._answered(call, self.provider(self.endpoint, messages))
+            if self.provider != "file":
+                import_sdk(self.provider)
+                start = time.monotonic()  # The import is no part of the model's latency.
+            call = self._answered(call, _PROVIDERS[self.provider](self.endpoint, messages))
         # A call is a job that ends here: the SDKs don't check a server's answer, so a bad one can raise anything.
         except Exception as error:
             call = replace(call, error=_storable(f"{self.name}: {self._explained(error)}"))
@@ -75,7 +75,7 @@ class _Model:
         text = _storable(answer.text[:MAX_REPLY_CHARACTERS])
         tokens_in, tokens_out = _count(answer.input_tokens), _count(answer.output_tokens)
         price = price_of(self.name)
-        known = price and (self.provider is _read_reply or (tokens_in is not None and tokens_out is not None))
+        known = price and (self.provider == "file" or (tokens_in is not None and tokens_out is not None))
         cost = price.of(tokens_in or 0, tokens_out or 0) if price and known else None
         call = replace(call, reply=text, input_tokens=tokens_in, output_tokens=tokens_out, cost=cost)
         if answer.ending == "refused":
@@ -124,6 +124,14 @@ class _Model:
 
 def _read_reply(endpoint: Endpoint, _messages: Sequence[Message]) -> Answer:
     return Answer(read_text(Path(endpoint.name).expanduser(), "reply file", MAX_REPLY_CHARACTERS))
+
+
+_PROVIDERS: dict[str, Callable[[Endpoint, Sequence[Message]], Answer]] = {
+    "openai": ask_openai,
+    "anthropic": ask_anthropic,
+    "litellm": ask_litellm,
+    "file": _read_reply,
+}
 
 
 def _timeout() -> float:

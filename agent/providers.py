@@ -1,6 +1,8 @@
 """One request through each provider's SDK. Each is imported when it is first called, as that takes seconds."""
 
+import importlib
 import os
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ from .prices import output_limit
 KEY_VARIABLE = "AUXEVAL_API_KEY"
 RETRIES = 2
 
+_IMPORTING = threading.Lock()
 _PLAIN_HEADERS = {"accept", "content-type", "user-agent", "authorization", "anthropic-version"}
 
 Ending = Literal["complete", "cut_off", "refused"]
@@ -49,6 +52,16 @@ class Answer:
     ending: Ending = "complete"
     input_tokens: int | None = None
     output_tokens: int | None = None
+
+
+def import_sdk(name: str) -> Any:
+    if name == "litellm":
+        # Without these, the import downloads a price list and loads .env into the environment.
+        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    # One at a time: a thread that meets a circular import in another's way gets a half-made module.
+    with _IMPORTING:
+        return importlib.import_module(name)
 
 
 def ask_openai(endpoint: Endpoint, messages: Sequence[Message]) -> Answer:
@@ -106,12 +119,7 @@ def ask_anthropic(endpoint: Endpoint, messages: Sequence[Message]) -> Answer:
 
 
 def ask_litellm(endpoint: Endpoint, messages: Sequence[Message]) -> Answer:
-    # Without these, the import downloads a price list and loads .env over the environment.
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
-    import litellm
-
-    sdk: Any = litellm
+    sdk = import_sdk("litellm")
     sdk.suppress_debug_info = True  # It prints advice to standard output, which may be holding JSON.
     try:
         sdk.get_llm_provider(endpoint.model, api_base=endpoint.base_url)

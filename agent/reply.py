@@ -9,16 +9,15 @@ MAX_REPLY_CHARACTERS = 1 << 20
 
 _FUNCTION = "evaluate_auxiliary_metrics"
 _DEFINITIONS = "METRIC_DEFINITIONS"
-_MOST_BLOCKS = 40
 _MOST_FENCES_IN_STRINGS = 4
-_MOST_TRAILING_LINES = 40
+_MOST_PARAGRAPHS = 10
 
 _TAG = r"(?:think|thinking|thought|reasoning)"
 _THINKING_START = re.compile(rf"\s*<({_TAG})>", re.IGNORECASE)
 # Some servers put the opening tag in the prompt, so that the reply holds only the closing one.
 _THINKING_END = re.compile(rf"^</{_TAG}>[ \t]*$", re.IGNORECASE | re.MULTILINE)
 _FENCE = re.compile(
-    r"""^[ \t]*(?:`{3,}|~{3,})[^`\n]*$        # on a line of its own, with any language tag
+    r"""^[ \t]*(?:`{3}`*+|~{3})[^`\n]*+$      # on a line of its own, with any language tag
       | ^[ \t]*</?(?:code|python|answer)>[ \t]*$
       | (?<!`)```(?:python3?|py)?[ \t]*$      # at the end of a sentence, or of the last line of code
     """,
@@ -40,10 +39,11 @@ def extract_module(reply: str, *, cut_off: bool = False) -> str:
     """
     if len(reply) > MAX_REPLY_CHARACTERS:
         raise NoModule(f"The reply is longer than the limit of {MAX_REPLY_CHARACTERS:,} characters. Send less.")
-    text = _after_thinking(re.sub(r"\r\n?", "\n", reply.removeprefix("\ufeff")))
+    # Code copied from a chat's page has no-break spaces, which Python refuses.
+    text = _after_thinking(re.sub(r"\r\n?", "\n", reply.removeprefix("\ufeff").replace("\xa0", " ")))
     # Models leave fences unpaired or nest them, so every stretch between two fences is looked at.
     edges = [0, *(edge for fence in _FENCE.finditer(text) for edge in fence.span()), len(text)]
-    spans = list(zip(edges[::2], edges[1::2], strict=True))[: -1 if cut_off else None][:_MOST_BLOCKS]
+    spans = list(zip(edges[::2], edges[1::2], strict=True))[: -1 if cut_off else None]
     blocks = [_tidy(text[start:end]) for start, end in spans]
     offers = [index for index, block in enumerate(blocks) if _HAS_FUNCTION.search(block)]
     if not offers:
@@ -102,7 +102,7 @@ def _readings(text: str, spans: Sequence[tuple[int, int]], chosen: int) -> Itera
         yield _tidy(code)
         function = _HAS_FUNCTION.search(code)
         prose = re.compile(r"\n\n(?=[A-Z*][^\s(=]* [^=\s])").finditer(code, function.end() if function else len(code))
-        for _, paragraph in zip(range(_MOST_TRAILING_LINES), prose, strict=False):
+        for _, paragraph in zip(range(_MOST_PARAGRAPHS), prose, strict=False):
             yield _tidy(code[: paragraph.start()])
 
 
@@ -110,7 +110,7 @@ def _completed(code: str, tree: ast.Module, others: Sequence[str]) -> str:
     """Add the imports, helpers and definitions that the code needs, if the reply gave them in other blocks."""
     offered: dict[str, tuple[int, ast.stmt, list[str]]] = {}
     position = 0
-    for block in others:
+    for block in filter(str.strip, others):
         lines, other = block.split("\n"), _parsed(block)
         for node in other.body if other else []:
             position += 1

@@ -26,6 +26,7 @@ REPLIES = {
     "tildes": f"~~~py\n{CODE}~~~",
     "four backticks": f"````python\n{CODE}````",
     "CRLF and a BOM": "\ufeff" + fenced(CODE).replace("\n", "\r\n"),
+    "no-break spaces": fenced(CODE).replace(" ", "\xa0"),
     "inside a list": "1. The module:\n" + textwrap.indent(fenced(CODE), "   "),
     "inside a markdown block": f"```markdown\nHere:\n{fenced(CODE)}```",
     "opened at the end of a sentence": f"Here it is: {fenced(CODE)}",
@@ -39,6 +40,8 @@ REPLIES = {
     "a usage example after": fenced(CODE)
     + fenced("program_output = [1]\nevaluate_auxiliary_metrics(program_output)\n"),
     "other blocks around": fenced("pip install numpy\n", "bash") + fenced(CODE) + fenced('{"spread": 1}\n', "json"),
+    "many blocks before": fenced("x = 1\n") * 100 + fenced(CODE),
+    "a long run of tildes before": "~" * 1_000_000 + "`\n" + fenced(CODE),
     "an excerpt after": f"{fenced(CODE)}The heart of it:\n{fenced(FUNCTION.replace('std', 'var'))}",
     "the interface quoted after": fenced(CODE) + fenced(f"{DEFINITIONS}def evaluate_auxiliary_metrics(x):\n    ...\n"),
     "split over blocks": f"{fenced(IMPORTS)}Then:\n{fenced(DEFINITIONS)}Last:\n{fenced(FUNCTION)}",
