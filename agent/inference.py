@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .lineage import Indices
-from .screening import ranks
 
 Floats = NDArray[np.float64]
 Measure = Literal["correlation", "auc"]
@@ -17,6 +16,8 @@ RESAMPLES = 1000
 _BATCH = 200
 _DECISIVE = 5.0
 """Standard errors past which no permutation would reach the statistic."""
+_MANY_TERMS = 100
+"""A sum of this many terms of like size is close enough to normal to need no permutations."""
 
 
 def ranked(values: Floats, groups: Indices) -> Floats:
@@ -24,7 +25,8 @@ def ranked(values: Floats, groups: Indices) -> Floats:
     result = np.zeros(len(values))
     order = np.argsort(groups, kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-        result[members] = ranks(values[members].tolist())
+        _, place, count = np.unique(values[members], return_inverse=True, return_counts=True)
+        result[members] = (np.cumsum(count) - count / 2)[place] / len(members) - 0.5
     return result
 
 
@@ -49,7 +51,7 @@ def association(x: Floats, y: Floats, taken: int, permutations: int) -> tuple[fl
     shrink = math.sqrt((size - taken) / size)
     observed = shrink * abs(float(products.sum())) / math.sqrt(float(products @ products))
     cautious = min(observed, shrink * abs(correlation) * math.sqrt(size))
-    if cautious > _DECISIVE:
+    if cautious > _DECISIVE or float(products @ products) ** 2 > _MANY_TERMS * float(np.sum(products**4)):
         return correlation, math.erfc(cautious / math.sqrt(2))
     generator = np.random.default_rng(0)
     reached = drawn = 0

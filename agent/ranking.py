@@ -140,8 +140,9 @@ def _judged(
 
 
 def _convincing(test: Test, evidence: Evidence) -> bool:
-    effect = 2 * evidence.value - 1 if test == "separation" else evidence.value
-    return evidence.p <= LEVEL and abs(effect) >= MIN_EFFECT and effect * evidence.adjusted > 0
+    span = (evidence.value, evidence.low, evidence.high)
+    effect, *ends = (2 * value - 1 for value in span) if test == "separation" else span
+    return evidence.p <= LEVEL and abs(effect) >= MIN_EFFECT and all(end * evidence.adjusted > 0 for end in ends)
 
 
 def _strength(ranked: Ranked) -> float:

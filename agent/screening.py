@@ -66,7 +66,7 @@ def scores(rows: Sequence[Row]) -> Column:
     ]
 
 
-def ranks(values: Sequence[float]) -> list[float]:
+def _ranks(values: Sequence[float]) -> list[float]:
     """Each value's place between -0.5 and 0.5. Equal values share the middle of their places."""
     places: dict[float, float] = {}
     below = 0
@@ -123,7 +123,7 @@ def _likeness(pairs: Iterable[tuple[float, float]]) -> float:
     """The size of the rank correlation over distinct pairs: a shared mass of zeros doesn't make two metrics alike."""
     unique = set(pairs)
     try:
-        return abs(statistics.correlation(ranks([a for a, _ in unique]), ranks([b for _, b in unique])))
+        return abs(statistics.correlation(_ranks([a for a, _ in unique]), _ranks([b for _, b in unique])))
     except statistics.StatisticsError:
         return 0.0
 

@@ -105,7 +105,7 @@ class Evaluations:
                 "INSERT INTO evaluations VALUES (NULL, :task, :id, :run, :revision, :program_hash, :generation,"
                 " :parent_id, :combined_score, :correct, :penalised, :failure, :seconds, :created, :output, :origin)"
                 " ON CONFLICT (task, id) DO UPDATE SET (combined_score, correct, penalised, failure, seconds, output,"
-                " origin) = (:combined_score, :correct, :penalised, :failure, :seconds, :output, :origin)"
+                " origin) = (:combined_score, :correct, :penalised, :failure, :seconds, coalesce(:output, output), :origin)"
                 " RETURNING number",
                 vars(evaluation) | {"output": name},
             )
@@ -139,7 +139,10 @@ class Evaluations:
     def each(self, task: str, run: str | None = None) -> Iterator[StoredEvaluation]:
         """Oldest first, of one run or all, read a page at a time."""
         last = 0
-        page = "SELECT * FROM evaluations WHERE task = ? AND number > ? AND run = coalesce(?, run) ORDER BY number LIMIT 1000"
+        page = (
+            "SELECT * FROM evaluations WHERE task = ? AND number > ? AND run = coalesce(?, run)"
+            " ORDER BY number LIMIT 1000"
+        )
         while rows := self._database.query(page, [task, last, run]):
             yield from map(_evaluation, rows)
             last = rows[-1]["number"]

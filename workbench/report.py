@@ -3,7 +3,7 @@
 import importlib.metadata
 from collections import Counter
 from datetime import UTC, datetime
-from pathlib import PurePath
+from pathlib import Path
 
 from ..agent.ranking import LEGEND, figures
 from .page import PAGES, render_page
@@ -17,7 +17,7 @@ def render_report(report: Report) -> str:
     return render_page(
         "report.j2",
         title=report.task.name,
-        scripts=[plotly.read_text(encoding="utf-8"), (PAGES / "report.js").read_text(encoding="utf-8")],
+        scripts=[Path(str(plotly)).read_text(encoding="utf-8"), (PAGES / "report.js").read_text(encoding="utf-8")],
         report=report,
         correct=len(correct),
         best=max(correct, default=None),
@@ -59,7 +59,7 @@ def _labels(histories: list[tuple[str, str]]) -> list[str]:
     """The end of each run's path, since reports get passed around, with the revision where a run has several."""
     revisions = Counter(run for run, _ in histories)
     return [
-        ("/".join(PurePath(run).parts[-2:]) or "no run") + f" ({revision or 'imported'})" * (revisions[run] > 1)
+        ("/".join(Path(run).parts[-2:]) or "no run") + f" ({revision or 'imported'})" * (revisions[run] > 1)
         for run, revision in histories
     ]
 

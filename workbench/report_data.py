@@ -99,9 +99,7 @@ def _versions(stored: list[Module], shown: Module | None) -> list[Version]:
     versions: list[Version] = []
     for module in [*stored, *unstored]:
         earlier = latest.get(module.origin == "builtin")
-        lines = (
-            difflib.unified_diff(earlier.code.splitlines(), module.code.splitlines(), lineterm="") if earlier else []
-        )
+        lines = difflib.unified_diff((earlier or module).code.splitlines(), module.code.splitlines(), lineterm="")
         versions.append(Version(module, earlier and earlier.id, list(lines)[2:]))
         latest[module.origin == "builtin"] = module
     return versions[::-1]

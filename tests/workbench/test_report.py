@@ -96,7 +96,7 @@ def test_a_long_history_is_thinned_without_losing_its_extremes_and_zooming_fills
             add(store, str(n), float(score))
     with open_page(written(tmp_path)) as page:
         drawn = chart(page, "#score", "chart.data[0].y")
-        assert len(drawn) < 2000
+        assert len(drawn) < 3000
         assert 9 in drawn
         chart(page, "#score", "Plotly.relayout(chart, {'xaxis.range': [99.5, 599.5]}).then(() => null)")
         assert chart(page, "#score", "chart.data[0].x") == list(range(100, 600))

@@ -6,7 +6,7 @@ const charts = [...document.querySelectorAll(".chart")];
 
 // Past this many points, a chart draws one for each small cell of its area, and more as it is zoomed.
 const MAX_POINTS = 1000;
-const CELLS = [90, 36];
+const CELL_PIXELS = 7;
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 // Plotly reads some HTML in labels.
@@ -14,19 +14,20 @@ const asText = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "
 const short = (value) => Number(value.toPrecision(7));
 
 /** The range that shows the correct programs, and the others as far as they don't flatten it. */
-function rangeOf(values, chosen, keepHighest) {
+function rangeOf(values, chosen, isScore) {
   const known = chosen.filter((i) => values[i] !== null);
   const correct = known.filter((i) => points.correct[i]);
   const main = (correct.length ? correct : known).map((i) => values[i]).sort((a, b) => a - b);
   if (!main.length) return [0, 1];
-  const core = [main[Math.floor(main.length / 4)], main[Math.floor((main.length * 3) / 4)]];
+  // An evaluator's own penalties may be common among scores.
+  const tail = Math.floor(main.length * (isScore ? 0.25 : 0.02));
+  const core = [main[tail], main.at(-1 - tail)];
   const reach = 20 * Math.max(...core.map(Math.abs)) || Infinity;
-  const near = main.filter((value) => value >= core[0] - reach && (keepHighest || value <= core[1] + reach));
+  const near = main.filter((value) => value >= core[0] - reach && (isScore || value <= core[1] + reach));
   let [low, high] = [near[0], near.at(-1)];
   const room = low === high ? 100 * (Math.abs(low) || Infinity) : 1.5 * (high - low);
-  const bounds = [low - room, high + room];
-  for (const i of known) {
-    if (values[i] >= bounds[0] && values[i] <= bounds[1]) [low, high] = [Math.min(low, values[i]), Math.max(high, values[i])];
+  for (const value of known.map((i) => values[i]).filter((value) => value >= low - room && value <= high + room)) {
+    [low, high] = [Math.min(low, value), Math.max(high, value)];
   }
   return padded(low, high);
 }
@@ -45,10 +46,15 @@ function placed(value, [low, high]) {
 function markers(plot, chosen, view) {
   const at = (i) => [placed(plot.x[i], plot.ranges[0]), placed(plot.y[i], plot.ranges[1])];
   const inView = chosen.filter((i) => at(i).every((value, axis) => value >= view[axis][0] && value <= view[axis][1]));
-  const cell = (i) => at(i).map((value, axis) => Math.floor(((value - view[axis][0]) / (view[axis][1] - view[axis][0])) * CELLS[axis]));
+  const share = (value, [low, high]) => (value - low) / (high - low);
+  const cell = (i) => at(i).map((value, axis) => Math.floor(share(value, view[axis]) * plot.cells[axis]));
   return [1, 0].map((correct) => {
     let shown = inView.filter((i) => points.correct[i] === correct);
-    if (inView.length > MAX_POINTS) shown = [...new Map(shown.map((i) => [String(cell(i)), i])).values()];
+    if (inView.length > MAX_POINTS) {
+      // Taken in order, each cell's point would lie at its edge, and the chart would show stripes.
+      shown.sort((a, b) => ((a * 7919) % 1009) - ((b * 7919) % 1009));
+      shown = [...new Map(shown.map((i) => [String(cell(i)), i])).values()];
+    }
     return {
       type: "scatter",
       mode: "markers",
@@ -118,14 +124,14 @@ function draw(chart) {
   const chosen = inRun.filter((i) => isScore || y[i] !== null);
   const times = inRun.map((i) => points.time[i]).sort((a, b) => a - b);
   const ranges = [byScore ? rangeOf(x, chosen, true) : padded(times[0], times.at(-1)), rangeOf(y, chosen, isScore)];
-  const plot = { x, y, ranges };
+  const plot = { x, y, ranges, cells: [chart.clientWidth / CELL_PIXELS, chart.clientHeight / CELL_PIXELS] };
   const axis = (title, range) => ({
     title: { text: asText(title), standoff: 6 },
     range: [...range],
     gridcolor: colour("line"),
     zeroline: false,
     automargin: true,
-    exponentformat: "e",
+    tickformat: ",.9~g",
   });
   const show = (view) =>
     Plotly.react(
