@@ -51,7 +51,8 @@ _WITHHELD = _names("""
     numpy.savez numpy.savez_compressed numpy.show_config numpy.show_runtime numpy.testing numpy.lib.add_docstring
     numpy.lib.add_newdoc numpy.lib.format numpy.lib.npyio numpy.random.set_bit_generator numpy.rec.fromfile
     scipy.LowLevelCallable scipy.datasets scipy.io scipy.misc scipy.show_config scipy.sparse.load_npz
-    scipy.sparse.save_npz scipy.special.seterr
+    scipy.sparse.save_npz scipy.special.seterr scipy.fft.register_backend scipy.fft.set_global_backend
+    numpy.polynomial.set_default_printstyle calendar.setfirstweekday
     csv.field_size_limit csv.register_dialect csv.unregister_dialect decimal.DefaultContext hashlib.file_digest
     random.SystemRandom string.Formatter tokenize.open typing.ForwardRef typing.get_type_hints
 """)

@@ -32,6 +32,7 @@ from . import allowed, guards, policy
 
 _FLUSH_SECONDS = 0.1
 _MAX_MESSAGE = 300
+_MAX_RESERVED = 2 * policy.MEMORY_MB << 20
 
 Outcome = dict[str, object]
 
@@ -60,7 +61,7 @@ def serve(channel: Channel) -> None:
     warnings.simplefilter("ignore")
     # The host limits resident memory. This wider limit refuses an absurd allocation at once, and so with its line.
     with contextlib.suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_DATA, (2 * policy.MEMORY_MB << 20,) * 2)
+        resource.setrlimit(resource.RLIMIT_DATA, (_MAX_RESERVED, _MAX_RESERVED))
     with contextlib.suppress(EOFError):
         (code, seconds), _ = channel.receive()
         try:
@@ -124,6 +125,7 @@ class _Session:
                 outcome = _raised(error)
         # The module's functions and its namespace refer to each other, and may hold a large output.
         vars(module).clear()
+        guards.writable_types.clear()
         return self._late or outcome
 
     def _timed(self, module: ModuleType, use: Callable[[ModuleType], Outcome]) -> Outcome:

@@ -12,6 +12,12 @@ from . import allowed, policy
 
 MODULE_NAME = "metric_module"
 
+writable_types: set[type] = set()
+"""Types whose objects `_writable` has passed. Emptied after each run, which makes its classes anew."""
+
+_SHARED = (ModuleType, type, FunctionType)
+_is_open = functools.lru_cache(maxsize=4096)(functools.partial(allowed.is_attribute, own=False))
+
 
 class Refused(Exception):
     """The module reached, while running, for something that the static check could not see."""
@@ -31,6 +37,9 @@ def restricted_builtins() -> dict[str, object]:
         "vars": _vars,
         policy.VARS_GUARD: _vars,
         policy.WRITE_GUARD: _writable,
+        policy.WRITABLE_TYPES: writable_types,
+        policy.PLAIN_TYPE: type,
+        policy.PLAIN_GETATTR: getattr,
     }
 
 
@@ -96,11 +105,13 @@ def _is_own(target: object) -> bool:
 def _check_attribute(target: object, name: str) -> None:
     if type(name) is not str:
         _refuse("an attribute name that is not plain text")
-    if not allowed.is_attribute(name, own=False) and not allowed.is_attribute(name, own=_is_own(target)):
+    if not _is_open(name) and not allowed.is_attribute(name, own=_is_own(target)):
         _refuse(f"the attribute {name}")
 
 
 def _getattr(target: object, name: str, *default: object) -> object:
+    if type(name) is str and _is_open(name):
+        return getattr(target, name, *default)
     if name == "__dict__" and hasattr(target, name):
         return _vars(target)
     try:
@@ -112,7 +123,9 @@ def _getattr(target: object, name: str, *default: object) -> object:
 
 
 def _writable(target: object) -> object:
-    if isinstance(target, (ModuleType, type, FunctionType)) and not _is_own(target):
+    if not isinstance(target, _SHARED):
+        writable_types.add(type(target))
+    elif not _is_own(target):
         raise Refused(allowed.change_refusal(target.__name__))
     return target
 
@@ -128,14 +141,14 @@ def _delattr(target: object, name: str) -> None:
 
 
 def _vars(target: object) -> dict[str, Any]:
-    if isinstance(target, (ModuleType, type, FunctionType)):
+    if isinstance(target, _SHARED):
         _refuse(f"the namespace of {target.__name__}")
     return vars(target)
 
 
 def _attrgetter(*paths: str) -> Callable[[object], object]:
     names = [name for path in paths for name in str.split(path, ".")]
-    if all(allowed.is_attribute(name, own=False) for name in names):
+    if all(map(_is_open, names)):
         return operator.attrgetter(*paths)
 
     def get(target: object) -> object:

@@ -26,6 +26,9 @@ FILE_NAME = "<metric module>"
 ENTRY = "evaluate_auxiliary_metrics"
 WRITE_GUARD = "__writable__"
 VARS_GUARD = "__vars__"
+WRITABLE_TYPES = "__writable_types__"
+PLAIN_TYPE = "__plain_type__"
+PLAIN_GETATTR = "__plain_getattr__"
 
 SUMMARY = (
     "Use ordinary Python with numpy, scipy's computing parts (spatial, stats, signal, optimize, sparse, linalg and so"
@@ -41,7 +44,7 @@ TOO_LARGE = f"it needed more than the limit of {MEMORY_MB:,} MiB of memory"
 # can name anything that the checks on names, attributes and imports don't see.
 _ORDINARY = """
     AnnAssign Assign AugAssign ClassDef For FunctionDef Match MatchAs MatchMapping MatchOr MatchSequence MatchSingleton
-    MatchStar MatchValue Module Nonlocal ParamSpec Subscript TryStar TypeAlias TypeVar TypeVarTuple With Call
+    MatchStar MatchValue Module Nonlocal ParamSpec Subscript TryStar TypeAlias TypeVar TypeVarTuple With
     comprehension match_case
 """
 _FORMAT_FIELD = re.compile(r"\{[^{}:!]*")
@@ -206,8 +209,27 @@ class _Policy(RestrictingNodeTransformer):
             case ast.Attribute(value=ast.Name(id="self")):
                 # Unguarded, because methods assign to `self` in their inner loops.
                 return node
+            case ast.Attribute(value=ast.Name(id=name)) if not reads:
+                # Spares a loop the guard's call, once that has passed an object of the same type.
+                test = f"{PLAIN_TYPE}({name}) in {WRITABLE_TYPES}"
+                shortcut = ast.parse(f"{name} if {test} else {WRITE_GUARD}({name})", mode="eval").body
+                for part in ast.walk(shortcut):
+                    ast.copy_location(part, node.value)
+                self.visit(node.value)
+                node.value = shortcut
             case _:
                 node.value = self.visit(node.value) if reads else self._guarded(WRITE_GUARD, node.value)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.node_contents_visit(node)
+        match node:
+            case ast.Call(func=ast.Name(id="getattr") as function, args=[owner, ast.Constant(value=str(name)), *_]):
+                shadowed = "getattr" in self._variables or "getattr" in self._imported
+                if allowed.is_attribute(name, own=False) and not shadowed and not isinstance(owner, ast.Starred):
+                    function.id = PLAIN_GETATTR
+            case _:
+                pass
         return node
 
     def _guarded(self, guard: str, value: ast.expr) -> ast.expr:

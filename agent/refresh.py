@@ -1,12 +1,12 @@
 """Replacing a generated module with a new version, if that does better on the task's history."""
 
 import logging
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..cache.evaluations import Row, Sample
+from ..cache.evaluations import Row, Sample, StoredEvaluation
 from ..cache.modules import BUILTIN, GENERATED, PINNED, USED, Asked, Holder, Module
 from ..cache.store import Store
 from ..cache.tasks import StoredTask
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 WINDOW = 20
 """Evaluations without a better program that make a stall, and the least that lie between two refreshes."""
 MIN_WORKING = 2
+MAX_HISTORY = 2000
+"""The latest outputs, on which both versions are judged. A refresh shares the cores with a live run."""
 _MAX_CODE = 6000
 _REFRESHED = "refresh"
 """In place of a recipe, in the record of the last request."""
@@ -103,12 +105,15 @@ def _refresh(store: Store, runner: Runner, task: StoredTask, recipe: Recipe, rea
     modules.note_asked(task.name, _REFRESHED, Asked("", None, 0))
 
     holder = roles.get(GENERATED) or roles.get(BUILTIN)
-    old, old_rows = _standing(store, runner, task.name, modules.get(task.name, holder.module)) if holder else (None, [])
-    if stuck := _stuck(store, old_rows, run):
+    history = deque((each for each in store.evaluations.each(task.name) if each.output), maxlen=MAX_HISTORY)
+    old, rows = None, []
+    if holder:
+        old, rows = _standing(store, runner, task.name, modules.get(task.name, holder.module), history)
+    if stuck := _stuck(store, rows, run):
         samples.append(stuck)
     review = _review(old, reason, stuck is not None) if old else ""
     module = new_version(store, runner, task, recipe, samples, review=review)
-    new, _ = _standing(store, runner, task.name, module)
+    new, _ = _standing(store, runner, task.name, module, history)
 
     # Builtin metrics only stand in for a generated module, so the first one has nothing to beat.
     took_over = old is None or GENERATED not in roles or new.merit > old.merit
@@ -122,10 +127,12 @@ def _refresh(store: Store, runner: Runner, task: StoredTask, recipe: Recipe, rea
     return Refreshed(old, new, took_over)
 
 
-def _standing(store: Store, runner: Runner, task: str, module: Module) -> tuple[Standing, list[Row]]:
+def _standing(
+    store: Store, runner: Runner, task: str, module: Module, history: Iterable[StoredEvaluation]
+) -> tuple[Standing, list[Row]]:
     from .ranking import rank  # It imports numpy.
 
-    rows = list(replay(store, runner, task, module))
+    rows = list(replay(store, runner, task, module, history))
     return Standing(module, rank(rows, module.definitions)), rows
 
 

@@ -93,7 +93,7 @@ class Sessions:
         self._lock = threading.Lock()
         self._idle: list[Session] = []
         self._closed = threading.Event()
-        threading.Thread(target=self._evict_in_time, name="auxeval-sessions", daemon=True).start()
+        self._evictor = threading.Thread(target=self._evict_in_time, name="auxeval-sessions", daemon=True)
 
     @contextlib.contextmanager
     def lease(self, code: str, *, fresh: bool = False) -> Generator[Session]:
@@ -108,6 +108,8 @@ class Sessions:
         session.idle_since = time.monotonic()
         with self._lock:
             self._idle.append(session)
+            if self._evictor.ident is None:
+                self._evictor.start()
         self._evict()
 
     def forget(self, code: str) -> None:

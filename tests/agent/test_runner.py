@@ -140,14 +140,14 @@ def test_nothing_carries_from_one_output_to_the_next(workers, runner):
     ("trouble", "reason"),
     [
         ("while True: pass", "line 4: it ran past the limit of 0.5 s"),
-        ("while True:\n            try: sum(range(10**5))\n            except: pass", "ran past the limit of 0.5 s"),
+        ("while True:\n        try: sum(range(10**5))\n        except: pass", "ran past the limit of 0.5 s"),
         ("sum(range(10**12))", "it ran past the limit of 0.5 s"),
         ("np.lib.stride_tricks.as_strided(np.ones(1), (2,), (1 << 46,)).sum()", "its process "),
     ],
     ids=["loop", "loop that catches", "inside C", "crash"],
 )
 def test_a_hang_or_crash_costs_one_row(workers, trouble, reason):
-    code = f"import numpy as np\ndef evaluate_auxiliary_metrics(x):\n    if x == 9:\n        {trouble}\n    return {{'x': x}}"
+    code = with_body(f"if x == 9:\n    {trouble}\nreturn {{'x': x}}", "import numpy as np\n")
     with Runner(workers, seconds=0.5) as runner:
         rows = list(runner.run_many(runner.load(code), map(Blob.of, range(40))))
     assert reason in rows.pop(9).errors["module"]
