@@ -58,10 +58,21 @@ KINDS = (
 )
 
 
+class FailingModel(ModelServer):
+    """Two calls in three fail, and some of the rest hold no code."""
+
+    def __init__(self, seed: int) -> None:
+        self._random = random.Random(seed)
+        super().__init__(lambda _: self._random.choice([MODULE, MODULE, "No code here."]))
+
+    def answer(self, body: dict, headers: dict) -> tuple[int, dict]:
+        self.status = self._random.choice([200, 429, 500])
+        return super().answer(body, headers)
+
+
 class Soak:
-    def __init__(self, server: Server, model: ModelServer, seed: int) -> None:
+    def __init__(self, server: Server, seed: int) -> None:
         self.server = server
-        self.model = model
         self.random = random.Random(seed)
         self.jobs: dict[str, Job] = {}
         self.events = Counter[str]()
@@ -96,9 +107,12 @@ class Soak:
 
     def _make_trouble(self, done: threading.Event, kill_server: bool) -> None:
         kill_at = len(self.jobs) + self.random.randint(40, 200)
-        while not done.wait(self.random.uniform(0.2, 1.5)):
-            self.model.status = self.random.choice([200, 200, 429, 500])
-            self.model.replies = [self.random.choice([MODULE, MODULE, "No code here."])]
+        next_at = 0
+        while not done.wait(self.random.uniform(0.02, 0.2)):
+            # Paced by jobs and not by the clock, so that a slow machine meets the same trouble.
+            if len(self.jobs) < next_at:
+                continue
+            next_at = len(self.jobs) + self.random.randint(3, 20)
             if kill_server and len(self.jobs) >= kill_at:
                 self.server.kill()
                 self.server.start()
@@ -157,10 +171,10 @@ def soak(count: int, seed: int, folder: Path) -> Soak:
     for number in range(TASKS):
         make_task(root, f"task{number}")
     env = {"AUXEVAL_HOME": home, "TMPDIR": scratch, "OPENAI_API_KEY": "unused"}
-    with ModelServer([MODULE]) as model:
+    with FailingModel(seed) as model:
         options = ["--memory-mb", 400, "--model", "openai/scripted", "--base-url", model.url]
         with Server(root, *options, env=env) as server:
-            run = Soak(server, model, seed)
+            run = Soak(server, seed)
             # Descriptors can only be seen to leak within one life of the server, so the last one is long.
             first, second = count * 7 // 10, count * 8 // 10
             run.run(range(first), kill_server=True)
