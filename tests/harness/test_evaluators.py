@@ -47,9 +47,9 @@ def test_a_script_keeps_its_score_keys_and_files(bench):
         "save(M); raise SystemExit(1)",
         "save(M); 1 / 0",
         "import atexit; atexit.register(lambda: save(M))",
-    ]
-    + ["import threading; threading.Timer(0.1, lambda: save(M)).start()"]
-    + ["save({}); f = open(args.results_dir + '/metrics.json', 'w'); json.dump(M, f)"],
+        "import threading; threading.Timer(0.1, lambda: save(M)).start()",
+        "save({}); f = open(args.results_dir + '/metrics.json', 'w'); json.dump(M, f)",
+    ],
 )
 def test_a_scripts_result_stands_however_it_ends(bench, ending):
     assert bench.run(f"{SCRIPT_HEAD}\n    M = {{'combined_score': 4}}\n    {ending}", "").result.combined_score == 4

@@ -44,8 +44,19 @@ def test_a_file_outside_the_task_cannot_be_read_until_a_setting_allows_it(bench,
 
 @pytest.mark.parametrize(
     "name",
-    [".env", "deep/er/prod.env", ".git/config", "id_rsa", "secrets.yaml", "config.yaml", "old/metrics.json"]
-    + ["run/programs.sqlite", "run/best/main.py", "gen_3/main.py", "openevolve_output/best.py"],
+    [
+        ".env",
+        "deep/er/prod.env",
+        ".git/config",
+        "id_rsa",
+        "secrets.yaml",
+        "config.yaml",
+        "old/metrics.json",
+        "run/programs.sqlite",
+        "run/best/main.py",
+        "gen_3/main.py",
+        "openevolve_output/best.py",
+    ],
 )
 def test_secrets_and_earlier_results_in_the_task_are_hidden_and_its_data_is_not(bench, name):
     write(bench.folder / "old" / "correct.json", "{}")
@@ -71,8 +82,16 @@ def test_a_link_in_the_task_does_not_open_its_target(bench):
 
 @pytest.mark.parametrize(
     "statement",
-    ["open(P, 'a')", "os.remove(P)", "os.rename(P, P + '2')", "os.truncate(P, 0)", "os.open(P, os.O_TRUNC)"]
-    + ["os.chmod(P, 0o777)", "os.fchmod(os.open(P, 0), 0o777)", "os.symlink(P, 'L'); os.chmod('L', 0o777)"],
+    [
+        "open(P, 'a')",
+        "os.remove(P)",
+        "os.rename(P, P + '2')",
+        "os.truncate(P, 0)",
+        "os.open(P, os.O_TRUNC)",
+        "os.chmod(P, 0o777)",
+        "os.fchmod(os.open(P, 0), 0o777)",
+        "os.symlink(P, 'L'); os.chmod('L', 0o777)",
+    ],
 )
 def test_a_file_of_the_task_cannot_be_changed(any_kernel, statement):
     file = write(any_kernel.folder / "data.txt", "kept")

@@ -9,7 +9,8 @@ from auxeval.harness.task import load_task
 from auxeval.service.pipeline import Pipeline, Request
 from support.tasks import running
 
-PACKING = Path(__file__).parents[1] / "harness" / "packing"
+PACKING = Path(__file__).parents[2] / "benchmarks" / "tasks" / "packing"
+CANDIDATES = Path(__file__).with_name("candidates")
 PRIVATE = "private-7f3a91"
 KEY = "sk-made-up-9d41c7a2"
 
@@ -26,7 +27,7 @@ def evaluate(pipeline, tmp_path, monkeypatch):
 
     def run(name, evaluator="shinka_evaluate.py", timeout=60):
         task = load_task(PACKING / evaluator, timeout=timeout, memory_mb=1024)
-        result = pipeline.evaluate(Request(task, PACKING / "candidates" / f"{name}.py", tmp_path)).result
+        result = pipeline.evaluate(Request(task, CANDIDATES / f"{name}.py", tmp_path)).result
         files = {path.name: path.read_text() for path in tmp_path.iterdir()}
         assert PRIVATE not in result.text_feedback + files["job_log.out"] + files["job_log.err"]
         assert KEY not in "".join(files.values())
