@@ -65,9 +65,9 @@ class FailingModel(ModelServer):
         self._random = random.Random(seed)
         super().__init__(lambda _: self._random.choice([MODULE, MODULE, "No code here."]))
 
-    def answer(self, body: dict, headers: dict) -> tuple[int, dict]:
+    def answer(self, *request: object) -> tuple[int, dict]:
         self.status = self._random.choice([200, 429, 500])
-        return super().answer(body, headers)
+        return super().answer(*request)
 
 
 class Soak:

@@ -70,9 +70,11 @@ class Cluster:
     ) -> Primary:
         cancel = cancel or threading.Event()
         hidden = [*hidden, files_to] if files_to else hidden
+        folder, cwd = _places(task.folder)
         order = node.Order(
             release=node.release(),
-            folder=_folder_name(task.folder),
+            folder=folder,
+            cwd=cwd,
             as_of=self._listing(task, hidden).as_of,
             evaluator=task.evaluator.name,
             source=task.source,
@@ -201,7 +203,7 @@ class Cluster:
 
     def _send_files(self, task: Task, hidden: Sequence[Path], address: str) -> None:
         """Bring one worker's copy of the task's folder up to date, sending only the files that differ."""
-        client, folder = self._connected(), _folder_name(task.folder)
+        client, folder = self._connected(), _places(task.folder)[0]
         with self._sending[address]:
             new = self._listing(task, hidden)
             old: node.Mirror = client.run(node.mirror_of, folder, workers=[address])[address]
@@ -221,8 +223,12 @@ def _blob(data: bytes) -> Blob:
         return Blob(os.open(file.name, os.O_RDONLY))
 
 
-def _folder_name(folder: Path) -> str:
-    return f"{hashlib.sha256(os.fsencode(f'{socket.gethostname()}:{folder}')).hexdigest()[:16]}/{folder.name}"
+def _places(folder: Path) -> tuple[str, str]:
+    """The task's folder and the working directory on a node. Where one holds the other here, it does there too."""
+    cwd = Path.cwd()
+    base = cwd if cwd in folder.parents else folder.parent
+    top = Path(hashlib.sha256(os.fsencode(f"{socket.gethostname()}:{base}:{folder}")).hexdigest()[:16])
+    return str(top / folder.relative_to(base)), str(top / cwd.relative_to(base) if cwd.is_relative_to(base) else top)
 
 
 def _program_files(path: Path, task: Task) -> list[parcels.Parcel]:

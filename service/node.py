@@ -29,8 +29,9 @@ class Order:
     release: str
     folder: str
     """Names the task's folder among those of every server."""
+    cwd: str
     as_of: int
-    """The copy of that folder must be this recent."""
+    """The copy of the task's folder must be this recent."""
     evaluator: str
     source: bytes
     settings: dict[str, object]
@@ -105,7 +106,9 @@ class Node(WorkerPlugin):
             return None
         # A Dask thread stands for one core.
         settings = Settings.model_validate({"threads": 1} | order.settings)
-        task = Task(self._folder / "tasks" / order.folder / order.evaluator, settings, order.source)
+        tasks = self._folder / "tasks"
+        task = Task(tasks / order.folder / order.evaluator, settings, order.source, cwd=tasks / order.cwd)
+        (tasks / order.cwd).mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(prefix="job-", dir=self._folder))
         try:
             unpack(order.files, scratch / "program")

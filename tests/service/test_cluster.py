@@ -15,7 +15,7 @@ KEY = "sk-made-up-4471190283"
 SCRIPT = f"""{SCRIPT_HEAD}
     import helper
 
-    data = open(os.path.join(os.path.dirname(__file__), "data", "number.txt")).read()
+    data = open("script/data/number.txt").read()
     open(os.path.join(args.results_dir, "note.txt"), "w").write(__file__)
     save({{"combined_score": helper.FACTOR * int(data) * load(args.program_path).solve()}})
 """
