@@ -31,9 +31,9 @@ import math
 def evaluate_auxiliary_metrics(program_output):
     circles = list(zip(program_output["centers"].tolist(), program_output["radii"].tolist()))
     largest_hole = 0.0
-    for x in range(1, 20):
-        for y in range(1, 20):
-            room = min(math.dist((x / 20, y / 20), center) - radius for center, radius in circles)
+    for x in range(1, 16):
+        for y in range(1, 16):
+            room = min(math.dist((x / 16, y / 16), center) - radius for center, radius in circles)
             largest_hole = max(largest_hole, room)
     return {"largest_hole": largest_hole}
 """

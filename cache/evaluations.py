@@ -104,9 +104,9 @@ class Evaluations:
             (row,) = self._database.query(
                 "INSERT INTO evaluations VALUES (NULL, :task, :id, :run, :revision, :program_hash, :generation,"
                 " :parent_id, :combined_score, :correct, :penalised, :failure, :seconds, :created, :output, :origin)"
-                " ON CONFLICT (task, id) DO UPDATE SET (combined_score, correct, penalised, failure, seconds, output,"
-                " origin) = (:combined_score, :correct, :penalised, :failure, :seconds, coalesce(:output, output), :origin)"
-                " RETURNING number",
+                " ON CONFLICT (task, id) DO UPDATE SET (combined_score, correct, penalised, failure, seconds, origin)"
+                " = (:combined_score, :correct, :penalised, :failure, :seconds, :origin),"
+                " output = coalesce(:output, output) RETURNING number",
                 vars(evaluation) | {"output": name},
             )
             for measurement in measurements:
