@@ -21,6 +21,7 @@ from .report import Ending, Progress, Report, Test, read_events
 from .result import Failure
 from .sandbox import environment, places
 from .sandbox.job import Job, JobEnded
+from .sandbox.rules import Ruleset
 from .sandbox.worker import Cancelled, Spec, Worker, WorkerDied
 from .sandbox.workers import Workers
 from .saved import move_saved
@@ -33,7 +34,7 @@ _COMMON_LIBRARIES = re.compile(
     r"|scipy(\.(optimize|spatial|linalg|sparse|stats|signal|special|interpolate|integrate|ndimage|fft))?)(?=\.|$)"
 )
 _MESSAGE = TypeAdapter[Test | Progress | Ending](Test | Progress | Ending)
-_ATTEMPTS = 3
+_ATTEMPTS = 6
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,9 @@ def run(workers: Workers, order: Order) -> Report:
         except WorkerDied as error:
             message = f"The evaluator's Python did not start: {error}. Check the `python` setting (3.9 or newer)."
             return _ended(Failure(kind="evaluator_error", message=message))
-    return _ended(Failure(kind="crashed", message=f"The evaluation lost its worker {_ATTEMPTS} times in a row."))
+    # Only a program that is not confined can be the cause.
+    kind = "evaluator_error" if order.task.settings.sandbox else "crashed"
+    return _ended(Failure(kind=kind, message=f"The evaluation lost its worker {_ATTEMPTS} times in a row."))
 
 
 def _ended(failure: Failure) -> Report:
@@ -101,7 +104,7 @@ def _run_once(worker: Worker, order: Order) -> Report:
     hidden = [*order.hidden, *([order.files_to] if order.files_to else [])]
     confined = access.rulesets(worker, order.task, order.contract, order.program, hidden)
     with contextlib.closing(Job(worker, settings.memory_mb, order.cancel)) as job:
-        with confined if settings.sandbox else contextlib.nullcontext({}) as rulesets:
+        with confined if settings.sandbox else contextlib.nullcontext(dict[str, Ruleset]()) as rulesets:
             job.start(f"{evaluation.__name__}:serve", str(order.task.cwd or os.getcwd()), rulesets)
         job.send(_instructions(worker, order))
         if settings.sandbox:

@@ -19,6 +19,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from ..worker import kernel
 from ..worker.paths import is_under
 from . import syscalls
 
@@ -166,18 +167,12 @@ class Broker:
     def _listen(self, call: _Call) -> bool:
         """A socket may listen only where no other machine reaches it."""
         try:
-            pidfd = os.pidfd_open(call.pid)
-            try:
-                taken = _libc.syscall(syscalls.number("pidfd_getfd"), pidfd, call.integer(0), 0)
-            finally:
-                os.close(pidfd)
+            taken = kernel.take_descriptor(call.pid, call.integer(0))
         except OSError:
-            taken = -1
-        if taken < 0:
             # Containers forbid taking a descriptor. There the socket's kind is checked, and the call goes ahead.
             if os.getxattr(f"/proc/{call.thread}/fd/{call.integer(0)}", "system.sockprotoname").startswith(b"UNIX"):
                 return True
-            raise PermissionError(errno.EACCES, "can't see the socket's address")
+            raise PermissionError(errno.EACCES, "can't see the socket's address") from None
         try:
             theirs = socket.socket(fileno=taken)
         except OSError:
@@ -207,6 +202,3 @@ class Broker:
 def _group(process: psutil.Process) -> int | None:
     with contextlib.suppress(ProcessLookupError):
         return os.getpgid(process.pid)
-
-
-_libc = ctypes.CDLL(None)

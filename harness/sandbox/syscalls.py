@@ -8,6 +8,7 @@ import socket
 import termios
 from dataclasses import dataclass
 
+from ..worker import kernel
 from . import system
 
 Program = tuple[int, bytes]
@@ -71,7 +72,7 @@ class _Filter:
             self.add(self.library.NOTIFY, call)
 
     def compiled(self) -> Program:
-        with open(os.memfd_create("filter"), "w+b") as file:
+        with open(kernel.memory_file(), "w+b") as file:
             self.filter.export_bpf(file)
             file.seek(0)
             return number("seccomp"), file.read()

@@ -10,9 +10,12 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from . import codec
+from . import codec, kernel
 
 INLINE_BYTES = 1 << 18
+
+_F_ADD_SEALS = 1033
+_SHRINK_GROW_AND_WRITE = 0b1110
 
 
 class Blob:
@@ -57,12 +60,12 @@ class Blob:
 def seal(descriptor: int) -> None:
     """Make an anonymous file unchangeable: a reader that maps a file dies if its writer shrinks it."""
     if sys.platform == "linux":
-        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+        fcntl.fcntl(descriptor, _F_ADD_SEALS, _SHRINK_GROW_AND_WRITE)
 
 
 def _anonymous_file() -> int:
     if sys.platform == "linux":
-        return os.memfd_create("auxeval", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        return kernel.memory_file()
     import tempfile
 
     with tempfile.TemporaryFile() as file:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import sys
 import time
 from collections.abc import Callable
 from types import FunctionType, ModuleType
@@ -27,7 +26,8 @@ _MUTABLE: tuple[Any, ...] = (list, dict, set, bytearray)
 class Capture:
     def __init__(self, scene: Scene, tripwires: Tripwires, *, collector: int | None) -> None:
         """`collector` is the process that assembles the output. Any other leaves its calls in files."""
-        self.calls: list[tuple[int, str, object]] = []
+        self._earlier: list[tuple[str, Any]] = []
+        self._calls: list[tuple[int, str, object]] = []
         """When each call ended, its function's name and its value."""
         self._scene = scene
         self._tripwires = tripwires
@@ -37,13 +37,25 @@ class Capture:
         self._inside = False
 
     def restart(self) -> None:
-        """Forget the calls so far."""
-        self.calls.clear()
+        """Begin a stage of the evaluator's. Its calls, if it makes any, replace those so far."""
+        self._earlier = self.collected()
+        self._calls.clear()
         self._count = 0
         for name in os.listdir(self._scene.calls):
             with contextlib.suppress(OSError):
                 os.remove(os.path.join(self._scene.calls, name))
         self._swap(wrapped=True)
+
+    def collected(self) -> list[tuple[str, Any]]:
+        """Each call's function and value, from all of the job's processes, in order."""
+        from . import codec
+
+        calls = list(self._calls)
+        for name in sorted(os.listdir(self._scene.calls))[:MAX_CALLS]:
+            with contextlib.suppress(OSError, ValueError, TypeError), open(f"{self._scene.calls}/{name}", "rb") as file:
+                function, value = codec.decode(file.read())
+                calls.append((int(name.partition("-")[0]), str(function), value))
+        return [call[1:] for call in sorted(calls, key=lambda call: call[0])[:MAX_CALLS]] or self._earlier
 
     def run(self, function: Callable[[], Any]) -> Any:
         """Run a piece of the program between the tripwires."""
@@ -71,7 +83,7 @@ class Capture:
         if value is None or self._count > MAX_CALLS:
             return
         if os.getpid() == self._collector:
-            self.calls.append((time.monotonic_ns(), name, _snapshot(value, _COPY_DEPTH)))
+            self._calls.append((time.monotonic_ns(), name, _snapshot(value, _COPY_DEPTH)))
             return
         from . import codec
 
@@ -120,6 +132,6 @@ def _snapshot(value: Any, depth: int) -> Any:
         if hasattr(kind, "items"):
             return {key: _snapshot(item, depth - 1) for key, item in value.items()}
         return kind(_snapshot(item, depth - 1) for item in value)
-    if kind in _MUTABLE or kind is getattr(sys.modules.get("numpy"), "ndarray", None):
+    if kind in _MUTABLE or (kind.__module__, kind.__name__) == ("numpy", "ndarray"):
         return value.copy()
     return value

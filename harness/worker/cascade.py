@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .verdict import ContractError, Verdict
+from .verdict import BadValue, ContractError, Verdict
 
 Outcome = tuple[dict[str, Any], dict[str, Any]]
 """Metrics and artifacts."""
@@ -56,7 +56,7 @@ def verdict_of(outcome: Outcome, errors: Sequence[str] = ()) -> Verdict:
     values = [value for value in _numbers(metrics) if not math.isnan(value)]
     error = metrics.get("error")
     if "combined_score" not in metrics and not values and not error:
-        raise ContractError("`evaluate` returned no number. Return a dict with `combined_score` and `correct`")
+        raise BadValue("`evaluate` returned no number. Return a dict with `combined_score` and `correct`")
     score = metrics.get("combined_score", sum(values) / len(values) if values else 0.0)
     texts = [value for source in outcome for name in _REASONS if isinstance(value := source.get(name), str) and value]
     # `error: 0.0` is how OpenEvolve marks a failure, but it is also what a perfect fit reports.

@@ -14,7 +14,7 @@ from .paths import is_under
 from .program import ProgramError, failure_kind
 from .scene import EVALUATOR, Scene, as_text
 from .script import NoResult, Script
-from .verdict import ContractError, Verdict
+from .verdict import BadValue, ContractError, Verdict
 from .watch import Watch
 
 _exit = os._exit
@@ -109,6 +109,8 @@ class _Evaluation:
         where = f" ({os.path.basename(frames[-1].filename)}, line {frames[-1].lineno})" if frames else ""
         if isinstance(error, ProgramError):
             kind, text, line = error.kind, str(error), error.line
+        elif isinstance(error, BadValue) and self._watch.touched:
+            text = f"The evaluator's result for this program can't be used: {error}."
         elif isinstance(error, ContractError):
             kind, text = "evaluator_error", f"The evaluator broke its contract: {error}."
         elif isinstance(error, (NoResult, SystemExit)) and not by_program:
@@ -125,7 +127,7 @@ class _Evaluation:
             return True
         # A missing data file or tool, and not a file that the program was to make.
         scene = self._watch.scene
-        if not isinstance(error, FileNotFoundError) or not isinstance(error.filename, (str, os.PathLike)):
+        if not isinstance(error, FileNotFoundError) or error.filename is None:
             return False
-        missing = os.path.abspath(str(error.filename))  # pyright: ignore[reportUnknownArgumentType]
+        missing = os.path.abspath(str(error.filename))
         return not is_under(missing, scene.writable) and not missing.startswith(os.path.splitext(scene.program[0])[0])

@@ -1,4 +1,4 @@
-"""The few Linux calls by which a process confines itself. The host prepares the rules."""
+"""Linux calls that Python lacks. conda's builds lack even some that others have, such as `os.memfd_create`."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
+_MFD_CLOEXEC_AND_SEALING = 0b11
+_PIDFD_OPEN = 434
+_PIDFD_GETFD = 438
 _LANDLOCK_RESTRICT_SELF = 446
 _SECCOMP_SET_MODE_FILTER = 1
 _SECCOMP_NEW_LISTENER = 1 << 3
@@ -27,6 +30,20 @@ def _call(function: str, *arguments: object) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
     return result
+
+
+def memory_file() -> int:
+    """A new file in memory, which can be sealed."""
+    return _call("memfd_create", b"auxeval", _MFD_CLOEXEC_AND_SEALING)
+
+
+def take_descriptor(pid: int, descriptor: int) -> int:
+    """A copy of another process's descriptor."""
+    process = _call("syscall", _PIDFD_OPEN, pid, 0)
+    try:
+        return _call("syscall", _PIDFD_GETFD, process, descriptor, 0)
+    finally:
+        os.close(process)
 
 
 def adopt_orphans() -> None:

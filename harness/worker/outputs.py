@@ -6,11 +6,9 @@ import contextlib
 import math
 import os
 import sys
-from typing import Any
+from typing import Any, cast
 
-from . import codec
 from .blob import Blob
-from .capture import MAX_CALLS
 from .verdict import Verdict
 from .watch import Watch
 
@@ -19,7 +17,7 @@ _MAX_VISITS = 100_000
 
 def find(verdict: Verdict, watch: Watch, fixed: str | None) -> tuple[dict[str, Any], list[Blob]]:
     """What is known about the output, and the output if there is one. A task's `fixed` source is the only one tried."""
-    calls = _calls(watch)
+    calls = watch.capture.collected()
     values = [value for _, value in calls]
     sources = {
         "returned": lambda: verdict.output,
@@ -52,15 +50,6 @@ def _inspect(values: list[Any], watch: Watch) -> None:
             watch.tripwires.inspect(value)
 
 
-def _calls(watch: Watch) -> list[tuple[str, Any]]:
-    calls = list(watch.capture.calls)
-    for name in sorted(os.listdir(watch.scene.calls))[:MAX_CALLS]:
-        with contextlib.suppress(OSError, ValueError, TypeError), open(f"{watch.scene.calls}/{name}", "rb") as file:
-            function, value = codec.decode(file.read())
-            calls.append((int(name.partition("-")[0]), str(function), value))
-    return [call[1:] for call in sorted(calls, key=lambda call: call[0])[:MAX_CALLS]]
-
-
 def saved_arrays(folder: str) -> dict[str, Any] | None:
     arrays: dict[str, Any] = {}
     for name in sorted(name for name in os.listdir(folder) if name.endswith(".npz")):
@@ -88,9 +77,10 @@ def _leaves(root: object) -> list[Any]:
 
 
 def _holds_nan(output: object) -> bool:
-    numpy: Any = sys.modules.get("numpy")
+    numpy = cast("Any", sys.modules.get("numpy"))
+    arrays: Any = (numpy.ndarray, numpy.generic) if "numpy" in sys.modules else ()
     for value in _leaves(output):
-        is_array: bool = numpy is not None and isinstance(value, (numpy.ndarray, numpy.generic))
+        is_array = isinstance(value, arrays)
         # The maximum is NaN if any element is, and needs no second array.
         number = float(numpy.asarray(value).max()) if is_array and value.dtype.kind == "f" and value.size else value
         if isinstance(number, float) and math.isnan(number):

@@ -16,7 +16,7 @@ from typing import Any
 from . import child
 from .loading import new_module
 from .server import SWEEP
-from .verdict import ContractError, Verdict
+from .verdict import NO_SCORE, ContractError, Verdict
 from .watch import RESULT_FILES, Watch
 
 MAX_RESULT_BYTES = 64 << 20
@@ -55,7 +55,7 @@ class Script:
         if files == [None, None] or (self._watch.program_spawned and not self._writes):
             raise NoResult
         metrics, correct = (_parsed(name, data) for name, data in zip(RESULT_FILES, files))
-        verdict = Verdict(metrics.pop("combined_score", None), correct.pop("correct", False))
+        verdict = Verdict(metrics.pop("combined_score", NO_SCORE), correct.pop("correct", False))
         verdict.public = metrics.pop("public", None) or {}
         verdict.private = metrics.pop("private", None) or {}
         verdict.feedback = metrics.pop("text_feedback", None)

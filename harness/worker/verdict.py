@@ -17,10 +17,16 @@ class ContractError(Exception):
     """The evaluator broke its contract. The message says how to mend it."""
 
 
+class BadValue(ContractError):
+    """A value that breaks the contract, and that may have come from the program."""
+
+
+NO_SCORE = object()
+
+
 class Verdict:
     def __init__(self, score: Any, correct: object) -> None:
         self.score = score
-        """None where the evaluator gave none."""
         self.correct = bool(correct)
         self.reason: object = None
         self.feedback: object = None
@@ -38,21 +44,23 @@ class Verdict:
         try:
             plain = codec.decode(b"".join(codec.encode(parts, inspect)))
         except codec.CodecError as error:
-            raise ContractError(f"its metrics can't be returned: {error}") from None
-        score = None if self.score is None else number(self.score, "combined_score")
+            raise BadValue(f"its metrics can't be returned: {error}") from None
+        score = (
+            None
+            if self.score is NO_SCORE or (self.score is None and not self.correct)
+            else number(self.score, "combined_score")
+        )
         words = {"reason": as_text(_words(self.reason)), "feedback": as_text(_words(self.feedback))}
         return {"score": score, "correct": self.correct, "metrics": _json(plain, 0), **words}
 
 
 def number(value: Any, name: str) -> float:
-    if not isinstance(value, (str, bytes)):
-        try:
-            return float(value)
-        except OverflowError:
-            return math.inf
-        except (TypeError, ValueError):
-            pass
-    raise ContractError(f"its {name} must be a number, not {type(value).__name__}")
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf
+    except (TypeError, ValueError):
+        raise BadValue(f"its {name} must be a number, not {type(value).__name__}") from None
 
 
 def _words(value: Any) -> str:
@@ -64,7 +72,7 @@ def _words(value: Any) -> str:
 def _json(value: Any, depth: int) -> Any:
     """Plain data as strict JSON. A number that is not finite becomes null."""
     if depth > MAX_DEPTH:
-        raise ContractError(f"its metrics are nested deeper than the limit of {MAX_DEPTH} levels")
+        raise BadValue(f"its metrics are nested deeper than the limit of {MAX_DEPTH} levels")
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):

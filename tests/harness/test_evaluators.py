@@ -86,6 +86,19 @@ def test_a_cascade_runs_as_in_openevolve(bench, value, settings, metrics):
     assert primary.output.value() == value, "one value, however many stages ran"
 
 
+def test_a_last_stage_that_calls_nothing_keeps_the_earlier_output(bench):
+    evaluator = CASCADE + "\n    def evaluate_stage3(path): return {'combined_score': 9}"
+    primary = bench.solve("return 2", evaluator)
+    assert (primary.result.combined_score, primary.output.value()) == (9, 2)
+
+
+@pytest.mark.parametrize("value", ["(-1) ** 0.5", "None", "[1, 2]", "'high'"])
+def test_a_score_that_a_program_turned_into_no_number_counts_against_the_program(bench, value):
+    evaluator = f"{LOADER}\n    def evaluate(path): return {{'combined_score': load(path).solve()}}"
+    result = bench.solve(f"return {value}", evaluator).result
+    assert (result.failure.kind, result.combined_score) == ("error", -1e9)
+
+
 def test_the_cascade_can_be_switched_off(bench):
     assert bench.solve("return 3", CASCADE, cascade_thresholds=[]).result.combined_score == 7
 
