@@ -121,7 +121,7 @@ class Capture:
     def _swap(self, *, wrapped: bool) -> None:
         for holder, name, plain, recorder in self._places:
             old, new = (plain, recorder) if wrapped else (recorder, plain)
-            if vars(holder).get(name) is old:
+            if cast("dict[str, object]", vars(holder)).get(name) is old:
                 setattr(holder, name, new)
 
 
