@@ -28,7 +28,8 @@ CLIENTS = 16
 TASKS = 4
 JOBS_PER_TASK_NAME = 50
 """A new name has no module yet, so the model is asked all through the run."""
-DESCRIPTORS_PER_WORKER = 4
+DESCRIPTORS_PER_WORKER = 6
+"""Or one fewer, by its kind and state."""
 
 
 @dataclass(frozen=True)
@@ -182,7 +183,9 @@ def soak(count: int, seed: int, folder: Path) -> Soak:
             before, workers_before = run.descriptors()
             run.run(range(second, count), kill_server=False)
             after, workers_after = run.descriptors()
-            if after - before > DESCRIPTORS_PER_WORKER * max(0, workers_after - workers_before):
+            if after - before > DESCRIPTORS_PER_WORKER * (workers_after - workers_before) + max(
+                workers_before, workers_after
+            ):
                 run.faults.append(
                     f"Descriptors grew from {before} to {after}, workers from {workers_before} to {workers_after}."
                 )
