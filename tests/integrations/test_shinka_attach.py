@@ -241,7 +241,7 @@ def test_a_program_that_trips_a_careless_evaluator_is_recorded_and_does_not_stop
 ):
     task = write_task(tmp_path, evaluator)
     runner = attach(make_runner(task))
-    bad = [program(weights) for weights in ("None", "'text'", "[", "exit()", "[float('nan')]")]
+    bad = [program(weights) for weights in ("None", "'text'", "[", "exit()", "[1j]", "[float('nan')]")]
     for code in (*bad, "", "weights = 3", "def weights(needed): return [1]", "import no_such_library"):
         (task / "initial.py").write_text(code)
 
