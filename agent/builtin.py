@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from typing import Any
 from ..cache.evaluations import Sample
 from ..cache.modules import Module
 from ..harness.result import AUX_PREFIX
+from ..harness.worker.codec import loaded_numpy
 from .runner import Runner
 
 MAX_METRICS = 12
@@ -113,7 +113,7 @@ def _keys(value: Any) -> Any:
 
 
 def _is_number(value: Any) -> bool:
-    numpy: Any = sys.modules.get("numpy")
+    numpy = loaded_numpy()
     return isinstance(value, (int, float)) or bool(numpy and isinstance(value, (numpy.number, numpy.bool_)))
 
 

@@ -58,6 +58,15 @@ def decode(data: Any) -> Any:
         raise CodecError(f"the data is damaged ({type(error).__name__}: {str(error)[:100]})") from None
 
 
+def loaded_numpy() -> Any:
+    """numpy if anything has imported it, else None: no value can be an array then, and importing it is slow."""
+    if "numpy" not in sys.modules:
+        return None
+    import numpy  # Waits for another thread that is still importing it.
+
+    return numpy
+
+
 class _Encoder:
     def __init__(self, inspect: Callable[[object], None] | None) -> None:
         self.buffers: list[Buffer] = []
@@ -140,7 +149,7 @@ class _Encoder:
         return encoded if _hashable(encoded) else repr(key)
 
     def _other(self, value: Any, depth: int) -> Any:
-        numpy: Any = sys.modules.get("numpy")
+        numpy = loaded_numpy()
         if numpy and isinstance(value, (numpy.ndarray, numpy.generic)):
             return self._array(numpy, value, depth)
         return self.visit(_plain(value), depth - 1)
@@ -211,9 +220,9 @@ def _plain(value: Any) -> Any:
         return str(value)
     if library == "ast" and hasattr(value, "_fields"):
         return {"type": kind.__name__, **{name: getattr(value, name, None) for name in value._fields}}
-    if hasattr(kind, "__array__") and "numpy" in sys.modules:
+    if hasattr(kind, "__array__") and (numpy := loaded_numpy()):
         try:
-            return sys.modules["numpy"].asarray(value)
+            return numpy.asarray(value)
         except (TypeError, ValueError, RuntimeError):
             pass
     return f"<{kind.__qualname__} object>"

@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-import sys
-from typing import Any, cast
+from typing import Any
 
 from .blob import Blob
 from .verdict import Verdict
@@ -77,8 +76,8 @@ def _leaves(root: object) -> list[Any]:
 
 
 def _holds_nan(output: object) -> bool:
-    numpy = cast("Any", sys.modules.get("numpy"))
-    arrays: Any = (numpy.ndarray, numpy.generic) if "numpy" in sys.modules else ()
+    numpy = codec.loaded_numpy()
+    arrays: Any = (numpy.ndarray, numpy.generic) if numpy else ()
     for value in _leaves(output):
         is_array = isinstance(value, arrays)
         # The maximum is NaN if any element is, and needs no second array.

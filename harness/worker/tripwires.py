@@ -78,7 +78,9 @@ class Tripwires:
         methods = {name for base in kind.__mro__ for name, item in vars(base).items() if self._by_program(item)}
         if not methods & _NUMBER_METHODS:
             return
-        numpy: Any = sys.modules.get("numpy")
+        from .codec import loaded_numpy
+
+        numpy = loaded_numpy()
         lies = issubclass(kind, (int, float, numpy.ndarray, numpy.generic) if numpy else (int, float))
         for absurd in ("value == object()", "value > 1e999", "value < -1e999", "value < 0 < value"):
             with contextlib.suppress(Exception):
