@@ -8,6 +8,7 @@ import os
 from typing import Any
 
 from .blob import Blob
+from .codec import loaded_numpy
 from .verdict import Verdict
 from .watch import Watch
 
@@ -76,7 +77,7 @@ def _leaves(root: object) -> list[Any]:
 
 
 def _holds_nan(output: object) -> bool:
-    numpy = codec.loaded_numpy()
+    numpy = loaded_numpy()
     arrays: Any = (numpy.ndarray, numpy.generic) if numpy else ()
     for value in _leaves(output):
         is_array = isinstance(value, arrays)
