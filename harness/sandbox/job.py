@@ -23,9 +23,7 @@ from .worker import Worker
 MAX_LOG_BYTES = 300_000
 """Of raw output. Bytes that are not UTF-8 triple in size as text, and the log stays under 1 MB even so."""
 
-_CHECK_SECONDS = 0.025
-_FIRST_CHECK_SECONDS = 0.1
-"""Finding a job's processes takes a few milliseconds, which a light job is spared."""
+_CHECK_SECONDS = 0.05
 _END_SECONDS = 30
 
 
@@ -46,7 +44,6 @@ class Job:
         self._cancel = cancel
         self._memory_mb = memory_mb
         self._memory = MemoryMeter(worker.process.pid, memory_mb)
-        self._next_check = time.monotonic() + _FIRST_CHECK_SECONDS
         self._exit_code: int | None = None
         self._running = False
         self._outbox: deque[tuple[memoryview, list[int], list[Blob]]] = deque()
@@ -134,14 +131,11 @@ class Job:
         return writer
 
     def _check(self, deadline: float, timeout: float) -> None:
-        now = time.monotonic()
         if self._cancel and self._cancel.is_set():
             raise JobEnded("cancelled", "was cancelled")
-        if now >= self._next_check:
-            if self._memory.exceeded():
-                raise JobEnded("memory", f"used more than the limit of {self._memory_mb:,} MB of memory")
-            self._next_check = now + _CHECK_SECONDS
-        if now >= deadline:
+        if self._memory.exceeded():
+            raise JobEnded("memory", f"used more than the limit of {self._memory_mb:,} MB of memory")
+        if time.monotonic() >= deadline:
             raise JobEnded("timeout", f"ran longer than the limit of {timeout:.3g} s")
 
     def _death(self) -> JobEnded:

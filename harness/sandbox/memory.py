@@ -8,6 +8,11 @@ import time
 import psutil
 
 _RESCAN_SECONDS = 0.2
+_FIRST_LOOK_SECONDS = 0.1
+"""Finding a job's processes takes a few milliseconds, which a light job is spared."""
+_FASTEST_GROWTH = 16 << 30
+"""Bytes a second."""
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5
 
 
 class MemoryMeter:
@@ -15,10 +20,14 @@ class MemoryMeter:
         self._keeper = keeper
         self._limit = limit_mb << 20
         self._processes: list[psutil.Process] = []
+        self._next_look = time.monotonic() + _FIRST_LOOK_SECONDS
         self._scanned = 0.0
         self._newest = ""
 
     def exceeded(self) -> bool:
+        """Cheap to ask often."""
+        if time.monotonic() < self._next_look:
+            return False
         if time.monotonic() - self._scanned > _RESCAN_SECONDS and self._any_new_process():
             self._scanned = time.monotonic()
             with contextlib.suppress(psutil.Error):
@@ -27,7 +36,10 @@ class MemoryMeter:
                     for process in psutil.Process(self._keeper).children(recursive=True)
                     if self._of_job(process)
                 ]
-        if self._total(exact=False) <= self._limit:
+        room = self._limit - self._total(exact=False)
+        # Each look takes a core from the job for a moment, so the next is when the room could first be used up.
+        self._next_look = time.monotonic() + min(max(room / _FASTEST_GROWTH, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        if room >= 0:
             return False
         # Forks share pages, which the quick figure counts once for each of them.
         return sys.platform != "linux" or self._total(exact=True) > self._limit
