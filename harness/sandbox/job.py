@@ -43,7 +43,7 @@ class Job:
         self._worker = worker
         self._cancel = cancel
         self._memory_mb = memory_mb
-        self._memory = MemoryMeter(worker.process.pid, memory_mb)
+        self._memory = MemoryMeter(worker.process.pid, memory_mb, forks=not worker.spec.sealed)
         self._exit_code: int | None = None
         self._running = False
         self._outbox: deque[tuple[memoryview, list[int], list[Blob]]] = deque()

@@ -8,19 +8,23 @@ import time
 import psutil
 
 _RESCAN_SECONDS = 0.2
-_FIRST_LOOK_SECONDS = 0.1
-"""Finding a job's processes takes a few milliseconds, which a light job is spared."""
 _FASTEST_GROWTH = 16 << 30
 """Bytes a second."""
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5
 
 
+def _pause(room: int) -> float:
+    """Each look takes a core from the job for a moment, so the next is when the room could first be used up."""
+    return min(max(room / _FASTEST_GROWTH, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+
+
 class MemoryMeter:
-    def __init__(self, keeper: int, limit_mb: int) -> None:
+    def __init__(self, keeper: int, limit_mb: int, *, forks: bool) -> None:
+        self._forks = forks
         self._keeper = keeper
         self._limit = limit_mb << 20
         self._processes: list[psutil.Process] = []
-        self._next_look = time.monotonic() + _FIRST_LOOK_SECONDS
+        self._next_look = time.monotonic() + _pause(self._limit)
         self._scanned = 0.0
         self._newest = ""
 
@@ -37,14 +41,15 @@ class MemoryMeter:
                     if self._of_job(process)
                 ]
         room = self._limit - self._total(exact=False)
-        # Each look takes a core from the job for a moment, so the next is when the room could first be used up.
-        self._next_look = time.monotonic() + min(max(room / _FASTEST_GROWTH, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        self._next_look = time.monotonic() + _pause(room)
         if room >= 0:
             return False
         # Forks share pages, which the quick figure counts once for each of them.
         return sys.platform != "linux" or self._total(exact=True) > self._limit
 
     def _any_new_process(self) -> bool:
+        if not self._forks:
+            return not self._processes
         if sys.platform != "linux":
             return True
         with open("/proc/loadavg") as file:

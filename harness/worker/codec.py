@@ -26,7 +26,7 @@ _JSON_SCALARS = frozenset({type(None), bool, float, str})
 _SUBCLASSED: tuple[Any, ...] = (tuple, list, set, frozenset, bytes, bytearray, complex)
 _ALIGN = 64
 _RAW_KINDS = "biufcSUMm"
-_RAW_TYPE = re.compile(rf"[<>|][{_RAW_KINDS}]\d+(\[\w+\])?")
+_RAW_TYPE = rf"[<>|][{_RAW_KINDS}]\d+(\[\w+\])?"
 _LARGE_TEXT = 1 << 16
 
 
@@ -272,7 +272,7 @@ class _Decoder:
             return numpy.float64(float(node["v"]))
         if tag == "objects":
             return numpy.fromiter(node["v"], object, len(node["v"])).reshape(node["shape"])
-        if tag not in ("array", "scalar") or not _RAW_TYPE.fullmatch(node["dtype"]):
+        if tag not in ("array", "scalar") or not re.fullmatch(_RAW_TYPE, node["dtype"]):
             raise ValueError(f"unknown type {tag}")
         array: Any = numpy.frombuffer(self._take(node), node["dtype"]).reshape(node["shape"])
         return array[()] if tag == "scalar" else array

@@ -1,16 +1,16 @@
 """Carries the watch over a program into each Python process that an evaluator starts."""
 
-import importlib
+import importlib.util
 import os
 import sys
 
 
 def _start() -> None:
     here = os.path.dirname(__file__)
-    boot = os.path.join(os.path.dirname(here), "boot.py")
-    names: dict[str, object] = {"__name__": "boot", "__file__": boot}
-    with open(boot, "rb") as file:
-        exec(compile(file.read() + b"\nexpose()", boot, "exec"), names)
+    spec = importlib.util.spec_from_file_location("boot", os.path.join(os.path.dirname(here), "boot.py"))
+    assert spec and spec.loader
+    spec.loader.exec_module(boot := importlib.util.module_from_spec(spec))
+    boot.expose()
     importlib.import_module("auxeval.harness.worker.watch").resume()
 
     # The system's own sitecustomize, which this file hides, still runs.
