@@ -57,17 +57,18 @@ def _evaluated(pipeline: Pipeline, request: Request) -> None:
 def _heavy(folder: Path, pipeline: Pipeline) -> Row:
     (program := folder / "main.py").write_text(HEAVY)
     (evaluator := folder / "task" / "evaluate.py").write_text(HEAVY_EVALUATOR)
-    plain = {}
-    exec(HEAVY_EVALUATOR, plain)
-    rounds = round(5 / min(seconds(lambda: plain["evaluate"](program, 100)) for _ in range(3)) * 100)
+
+    def plain(rounds: int) -> float:
+        """In a new interpreter, because what a process has allocated before changes how fast numpy allocates."""
+        call = f"lambda: evaluate({str(program)!r}, {rounds})"
+        code = f"{HEAVY_EVALUATOR}\nimport timeit\nprint(timeit.timeit({call}, number=1))"
+        return float(subprocess.check_output([sys.executable, "-c", code]))
+
+    rounds = round(5 / plain(500) * 500)
     task = load_task(evaluator, args={"rounds": rounds})
-    return compare(
-        "A program that computes for 5 s with numpy",
-        lambda: _evaluated(pipeline, Request(task, program)),
-        "the same call in plain Python, numpy already imported",
-        lambda: plain["evaluate"](program, rounds),
-        at_most_times=1.02,
-    )
+    pairs = [(seconds(lambda: _evaluated(pipeline, Request(task, program))), plain(rounds)) for _ in range(8)]
+    work, beside = "A program that computes for 5 s with numpy", "The call alone in plain Python, with no start-up"
+    return Row(work, beside, *zip(*pairs[1:], strict=True), at_most_times=1.02)
 
 
 def _large(folder: Path, pipeline: Pipeline) -> Row:
@@ -83,7 +84,7 @@ def _large(folder: Path, pipeline: Pipeline) -> Row:
         theirs.append(seconds(lambda: (np.save(folder / "array.npy", array), np.load(folder / "array.npy"))))
         (folder / "array.npy").unlink()
     work = "An output with a 100 MB array, from its making to its metric"
-    return Row(work, "one `np.save` and `np.load`", ours[1:], theirs[1:], at_most_times=3)
+    return Row(work, "One `np.save` and `np.load`", ours[1:], theirs[1:], at_most_times=3)
 
 
 def _help() -> Row:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .measure import show
 
-BENCHMARKS = ("engines", "harness", "modules", "replay", "server")
+BENCHMARKS = ("engines", "harness", "modules", "replay", "server", "commands")
 
 if __name__ == "__main__":
     root = Path(__file__).parents[1]

@@ -135,5 +135,9 @@ def _refusal_text(event: Event) -> str:
         cure = "Add HOME to the `env` setting, and the path to `read`"
         return f"The {event.who} looked for ~/{event.text}, but a job has an empty HOME of its own. {cure}."
     setting = SETTING_FOR[event.kind]
-    cure = "Set `network = true`" if setting == "network" else f"Add the path to the `{setting}` setting"
+    cure = (
+        "Set `network = true`"
+        if setting == "network"
+        else f"Add the path, or a folder above it, to the `{setting}` setting"
+    )
     return f"The sandbox refused the {event.who} {_ACTION[event.kind]} {event.text}. {cure} to allow it."
