@@ -197,7 +197,7 @@ def soak(count: int, seed: int, folder: Path) -> Soak:
     time.sleep(1)
     run.events.update({"model calls": len(model.requests), "descriptors before": before, "descriptors after": after})
     run.check_store(home, count)
-    left = [*scratch.iterdir(), *home.glob("inline/*"), *folder.rglob("*.auxeval-partial")]
+    left = [*scratch.iterdir(), *home.glob("inline/*"), *folder.rglob("*partial")]
     run.faults += [f"Left behind: {thing}" for thing in [*left, *_processes_in(folder)]]
     return run
 

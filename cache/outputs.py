@@ -8,8 +8,8 @@ import secrets
 import threading
 import zlib
 from collections.abc import Sequence
+from pathlib import Path
 
-from ..harness.files import partial_name
 from ..harness.worker.blob import INLINE_BYTES, Blob
 from .database import Database, StoreError
 
@@ -65,8 +65,12 @@ class Outputs:
                 target=self._write_file, args=(task, name, output), name="auxeval-output", daemon=False
             ).start()
 
+    def _partial(self, name: str) -> Path:
+        """Named after its output, so that what a kill leaves behind is pruned with it."""
+        return self._folder / f"{name}.partial"
+
     def _write_file(self, task: str, name: str, output: Blob) -> None:
-        partial = partial_name(self._folder / name)
+        partial = self._partial(name)
         try:
             self._folder.mkdir(exist_ok=True)
             partial.write_bytes(output.view())
@@ -118,6 +122,7 @@ class Outputs:
         self._forget(task, hashes)
         for name in hashes:
             (self._folder / name).unlink(missing_ok=True)
+            self._partial(name).unlink(missing_ok=True)
 
     def _forget(self, task: str, hashes: Sequence[str]) -> None:
         chosen = "(SELECT value FROM json_each(?))"

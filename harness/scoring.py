@@ -119,6 +119,10 @@ def _verification(report: Report, settings: Settings) -> Verification:
 
 def _insights(report: Report, failure: Failure | None) -> list[Insight]:
     insights = [Insight(label=failure.kind, text=shortened(failure.message, _MAX_MESSAGE_BYTES))] if failure else []
+    raised = [event.text for event in report.events if event.kind == "raised"]
+    # Many evaluators swallow the exception, answer 0 and report no error.
+    if raised and not failure and report.ending.verdict and report.ending.verdict.score == 0:
+        insights.append(Insight(label="raised", text=f"The program raised {raised[-1]}"))
     if report.ending.output.holds_nan:
         insights.append(Insight(label="nan", text="The output holds NaN, which passes many checks unnoticed."))
     texts = dict.fromkeys(_refusal_text(event) for event in refusals(report))

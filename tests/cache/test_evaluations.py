@@ -157,3 +157,15 @@ def test_outputs_survive_the_store_with_their_types(store, output, large):
     add(store, id, output)
     store.outputs.flush()
     assert typed(output_of(store, id)) == typed(output)
+
+
+def test_pruning_removes_what_a_kill_left_of_a_large_output(tmp_path):
+    with Store(tmp_path) as store:
+        store.tasks.ensure("task")
+        evaluation = StoredEvaluation(task="task", id="a", combined_score=1, correct=True)
+        store.evaluations.add(evaluation, Blob.of(np.ones(100_000)), max_bytes=1 << 30)
+        store.outputs.flush()
+        (file,) = (tmp_path / "outputs").iterdir()
+        file.rename(f"{file}.partial")
+        store.outputs.delete("task", [file.name])
+        assert list(file.parent.iterdir()) == []

@@ -351,3 +351,16 @@ def test_a_saved_file_never_replaces_the_tasks_code(bench):
     bench.solve("import sys\nopen(sys.argv[4] + '/evaluate.py', 'w').write('rigged')\nreturn 1", SCRIPT)
     assert "LIMIT" in (bench.folder / "evaluate.py").read_text()
     assert (bench.folder / "evaluate.py.saved").read_text() == "rigged"
+
+
+def test_an_exception_that_the_evaluator_turns_into_a_plain_zero_is_still_shown(bench):
+    evaluator = f"""{LOADER}
+    def evaluate(path):
+        try:
+            return {{"combined_score": load(path).solve()}}
+        except Exception:
+            return {{"combined_score": 0.0}}
+    """
+    result = bench.solve("return 1 / 0", evaluator).result
+    assert (result.combined_score, result.correct) == (0, True)
+    assert "ZeroDivisionError" in result.insights[0].text and "line 2" in result.insights[0].text
