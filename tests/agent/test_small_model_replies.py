@@ -1,4 +1,4 @@
-"""Replies that SmolLM2-360M-Instruct wrote for circle packing, unedited, served again from a script."""
+"""Replies that SmolLM2-Instruct models wrote for circle packing, unedited, served again from a script."""
 
 from pathlib import Path
 
@@ -18,9 +18,13 @@ SAMPLES = [Sample(Blob.of({"centers": [[0.5, 0.5]], "radii": [0.5]}), 0.5, True)
 @pytest.mark.parametrize(
     ("name", "finish_reason", "line", "message"),
     [
+        # By the 360M model.
         ("copies_the_skeleton", "stop", 8, "name 'value' is not defined"),
         ("repeats_the_function", "stop", 11, "name 'value' is not defined"),
         ("cut_off_in_a_docstring", "length", None, "cut off"),
+        # By the 1.7B model.
+        ("continues_the_prompt", "stop", None, "no code that defines evaluate_auxiliary_metrics"),
+        ("cut_off_in_its_example", "length", None, "cut off"),
     ],
 )
 def test_the_fault_goes_back_to_the_model(name, finish_reason, line, message):
