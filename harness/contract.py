@@ -10,8 +10,8 @@ from pathlib import Path
 from . import sources
 from .settings import Kind
 from .task import MAX_EVALUATOR_BYTES, Task
+from .worker.functions import FUNCTION_KEYS
 
-_FUNCTION_KEYS = {"public_metrics", "private_metrics", "program_output"}
 _NEVER_PRELOADED = {"__future__", "__main__", "auxeval", "antigravity", "this", "tkinter", "turtle"}
 _LEVELS_UP = 3
 _MAX_LOCAL_MODULES = 200
@@ -48,7 +48,7 @@ def _read(evaluator: Path, source: bytes, chosen: Kind | None) -> Contract:
 
     imports = _Imports(evaluator.parent)
     imports.scan(tree, main=kind == "shinka")
-    ours = kind == "function" or imports.uses_auxeval or not texts.isdisjoint(_FUNCTION_KEYS)
+    ours = kind == "function" or imports.uses_auxeval or not texts.isdisjoint(FUNCTION_KEYS)
     parameters = _required(functions["verify"]) if "verify" in functions else None
     # Other evaluators have helpers called `verify` too, which take a solution.
     if parameters is None:

@@ -9,9 +9,10 @@ from pathlib import Path
 from .errors import UsageError
 from .files import partial_name
 from .worker.paths import is_under
+from .worker.watch import RESULT_FILES
 
 MAX_SAVED_FILES = 10_000
-OUR_FILES = ("metrics.json", "correct.json", "evaluator.log", "job_log.out", "job_log.err")
+OUR_FILES = (*RESULT_FILES, "evaluator.log", "job_log.out", "job_log.err")
 
 # A program may have written any saved file, so none may steer a later evaluation.
 _RESERVED = (*OUR_FILES, "auxeval.toml", "auxiliary_metrics.py")
@@ -31,7 +32,7 @@ def move_saved(source: Path, target: Path, task_folder: Path) -> None:
                 name = path.relative_to(source)
                 if stat.S_ISDIR(mode) and len(name.parts) < 32 and str(name) not in OUR_FILES:
                     pending.append(path)
-                elif stat.S_ISREG(mode) and str(name) not in OUR_FILES[:2]:
+                elif stat.S_ISREG(mode) and str(name) not in RESULT_FILES:
                     reserved = str(name) in _RESERVED or (holds_task and name.suffix in _CODE)
                     _move(path, target / (f"{name}.saved" if reserved else name), target)
 

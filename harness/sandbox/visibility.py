@@ -45,15 +45,9 @@ class _Listing:
     holds_results: bool
 
 
-def is_secret(path: str) -> bool:
-    """Whether a file holds credentials or earlier results, going by its name or, for configuration, its text."""
-    name = os.path.basename(path)
-    if name.endswith(".py"):
-        return False
-    if _SECRET_NAME.match(name):
-        return True
+def _is_secret_configuration(path: str) -> bool:
     try:
-        return name.endswith(_CONFIGURATION) and _holds_key(path, os.stat(path).st_mtime_ns)
+        return _holds_key(path, os.stat(path).st_mtime_ns)
     except OSError:
         return True
 
@@ -70,7 +64,7 @@ def readable_parts(folder: str, hidden: Sequence[str] = (), *, growing: bool = F
     while queue and len(entries) < MAX_FOLDERS:
         current = queue.popleft()
         listing = _list(current)
-        files = [*listing.files, *(file for file in listing.configuration if not is_secret(file))]
+        files = [*listing.files, *(file for file in listing.configuration if not _is_secret_configuration(file))]
         folders = [below for below in listing.folders if below not in hidden and not _list(below).holds_results]
         entries[current] = files + folders
         queue += (below for below in folders if os.path.basename(below) not in _LIBRARY_FOLDERS)
